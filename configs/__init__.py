@@ -1,0 +1,1 @@
+"""Ready experiments, installed as the package `sigexp_configs`."""

@@ -1,0 +1,6 @@
+from .hamming import hamming_knn as hamming_knn
+from .methods.itq import ITQ as ITQ
+from .methods.nnhash import NNHash as NNHash
+from .methods.rhash import RHash as RHash
+from .methods.rhash_cg import RHashCG as RHashCG
+from .methods.rhash_smooth import RHashSmooth as RHashSmooth

@@ -1,0 +1,25 @@
+"""The hashers of `sigexp rhash` and `sigexp hash`, one a file."""
+
+from sigexp.registry import Registry
+
+METHODS = Registry(
+    "method",
+    __name__,
+    {
+        "rhash": "rhash:RHash",
+        "rhash_cg": "rhash_cg:RHashCG",
+        "rhash_smooth": "rhash_smooth:RHashSmooth",
+        "nnhash": "nnhash:NNHash",
+        "lsh": "lsh:LSH",
+        "pcah": "pcah:PCAH",
+        "itq": "itq:ITQ",
+        "isohash": "isohash:IsoHash",
+        "bre": "bre:BRE",
+        "sh": "sh:SH",
+        "mdsh": "mdsh:MDSH",
+        "agh": "agh:AGH",
+        "sgh": "sgh:SGH",
+        "shd": "shd:SHD",
+        "cbe": "cbe:CBE",
+    },
+)

@@ -1,0 +1,1 @@
+"""`sigexp hash`: codes and neighbours for a user's own vectors."""

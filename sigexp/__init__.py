@@ -1,0 +1,1 @@
+"""The experiment runner. It knows no mathematics; the field packages supply that."""

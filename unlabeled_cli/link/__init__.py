@@ -1,0 +1,1 @@
+"""`sigexp link`: regression on an analyst's own mismatched tables."""

@@ -1,0 +1,25 @@
+"""The estimators of `sigexp altmin`, one a file."""
+
+from sigexp.registry import Registry
+
+METHODS = Registry(
+    "method",
+    __name__,
+    {
+        "oracle": "oracle:Oracle",
+        "naive": "naive:Naive",
+        "collapsed": "collapsed:Collapsed",
+        "altmin": "altmin:AltMin",
+        "altmin_k": "altmin_k:AltMinK",
+        "altmin_restarts": "altmin_restarts:AltMinRestarts",
+        "spectral": "spectral:Spectral",
+        "levsort": "levsort:LevSort",
+        "biconvex": "biconvex:Biconvex",
+        "l2_regularized": "l2_regularized:L2Regularized",
+        "ds_plus": "ds_plus:DSPlus",
+        "rlus": "rlus:RLUS",
+        "stochastic_altmin": "stochastic_altmin:StochasticAltMin",
+        "soft_altmin": "soft_altmin:SoftAltMin",
+        "mixture": "mixture:Mixture",
+    },
+)
