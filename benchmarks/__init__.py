@@ -1,0 +1,1 @@
+"""Timings beside peers. Each module runs as `python -m benchmarks.NAME`."""
