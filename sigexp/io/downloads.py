@@ -1,0 +1,123 @@
+"""Published data files: downloaded on first use, checked, and kept in a cache folder."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from sigexp.errors import InputError
+from sigexp.io.atomic import replacing
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A tar archive of several data files, which is downloaded once for all of them."""
+
+    name: str
+    url: str
+    md5: str | None = None
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A data file, under its publisher's name. With no `url` or `archive` the user supplies it."""
+
+    name: str
+    url: str | None = None
+    """The address of the file itself."""
+    sha256: str | None = None
+    archive: Archive | None = None
+    """The archive that has a member of this name, in any of its folders."""
+
+
+def data_folder() -> Path:
+    """The cache: the folder in SIGEXP_DATA, or else `sigexp` in the user's cache folder."""
+    if chosen := os.environ.get("SIGEXP_DATA"):
+        return Path(chosen).expanduser()
+    import pooch
+
+    return Path(pooch.os_cache("sigexp"))
+
+
+def fetch(remote: Remote) -> Path:
+    """The checked file in the cache. Only a missing file needs the network or a writable cache."""
+    path = data_folder() / remote.name
+    if not path.exists():
+        _obtain(remote, path)
+    if remote.sha256 is not None and (found := _digest(path, "sha256")) != remote.sha256:
+        raise InputError(
+            f"{path} is damaged or is another file: its SHA-256 is {found}, not {remote.sha256}. "
+            "Delete it and run again, or replace it with the published file."
+        )
+    return path
+
+
+def _digest(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def _obtain(remote: Remote, path: Path) -> None:
+    if (archive := remote.archive) is not None:
+        bundle = path.with_name(archive.name)
+        if not bundle.exists():
+            _download(archive.url, archive.md5 and f"md5:{archive.md5}", bundle)
+        _extract(bundle, path)
+    elif remote.url is not None:
+        _download(remote.url, remote.sha256, path)
+    else:
+        raise InputError(
+            f"{remote.name} has no public address. Put your copy at {path}, "
+            "or set SIGEXP_DATA to the folder that holds it."
+        )
+
+
+def _download(url: str, known_hash: str | None, path: Path) -> None:
+    import ftplib
+
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent)
+    except OSError as error:
+        raise InputError(
+            f"{path.name} is not in {path.parent}, which cannot be written ({error.strerror}). "
+            f"Set SIGEXP_DATA to a writable folder, or download {url} and put it at {path}."
+        ) from None
+    print(f"Downloading {url} to {path}", file=sys.stderr)
+    try:
+        with scratch as folder, replacing(path) as temporary:
+            downloaded = pooch.retrieve(
+                url, known_hash, path.name, folder, progressbar=sys.stderr.isatty()
+            )
+            # Pooch's file is private to its owner; a copy can be read by those who share the cache.
+            shutil.copyfile(downloaded, temporary)
+    except (*ftplib.all_errors, ValueError) as error:
+        raise InputError(
+            f"Could not download {path.name}: {error}\nDownload {url} by other means and put it "
+            f"at {path}, or set SIGEXP_DATA to a folder that holds it."
+        ) from None
+
+
+def _extract(bundle: Path, path: Path) -> None:
+    """Copy one member's bytes. No name inside the archive decides where anything is written."""
+    try:
+        with tarfile.open(bundle) as archive, replacing(path) as temporary:
+            members = (m for m in archive if m.isfile() and Path(m.name).name == path.name)
+            member = next(members, None)
+            source = member and archive.extractfile(member)
+            if source is None:
+                raise tarfile.TarError("it has no such member")
+            with temporary.open("wb") as target:
+                shutil.copyfileobj(source, target)
+    except (tarfile.TarError, EOFError, OSError) as error:
+        raise InputError(
+            f"Could not extract {path.name} from {bundle}: {error}. "
+            f"Delete the archive and run again, or put the file at {path}."
+        ) from None

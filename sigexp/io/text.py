@@ -1,0 +1,24 @@
+"""Reading a text file that a user saved."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from sigexp.errors import InputError
+
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The text of a file in `encoding`, or else in UTF-8, UTF-16 or Windows-1252."""
+    match = from_bytes(
+        path.read_bytes(),
+        cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
+        # Tables and configs look like noise beside prose, so no reading is rejected for its looks.
+        threshold=float("inf"),
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match):
+        expected = encoding or "UTF-8, UTF-16 with a byte-order mark or Windows-1252"
+        raise InputError(f"{path}: this is not text in {expected}. Save it as UTF-8.")
+    return str(match)
