@@ -1,0 +1,56 @@
+"""AltMin: Algorithms 1 and 2 of Abbasi, Aeron and Tasissa, Signal Processing (2025)."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from unlabeled_cli.assignment import Assigner
+from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares, unshuffle
+from unlabeled_cli.methods.base import ShuffledRegressor, Solution
+from unlabeled_cli.methods.collapsed import collapsed_fit
+
+Tolerance = Annotated[float, Field(ge=0, lt=1)]
+
+
+class AltMin(ShuffledRegressor):
+    """Alternate exact assignment and least squares, from the collapsed fit or from P = I.
+
+    Minimises ‖Y − PBX‖_F over X and the permutations P that respect the blocks. It stops when a
+    round lowers that norm by less than the share `tol`, or after `max_iter` rounds.
+    """
+
+    def __init__(self, tol: Tolerance = 0.01, max_iter: PositiveInt = 100) -> None:
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
+        assigner = Assigner(Y, blocks)
+        design = LeastSquares(B)
+        start = B @ collapsed_fit(B, Y, blocks) if len(blocks) > 1 else design.project(Y)
+        return alternate(design, Y, assigner, start, self.tol, self.max_iter)
+
+
+def alternate(
+    design: LeastSquares,
+    Y: np.ndarray,
+    assigner: Assigner,
+    Y_hat: np.ndarray,
+    tol: float,
+    max_iter: int,
+) -> Solution:
+    """Assign and refit in turn, starting from the predictions `Y_hat`."""
+    exact = 1e-12 * np.linalg.norm(Y)
+    previous = np.inf
+    reason = "reached max_iter"
+    for iteration in range(1, max_iter + 1):  # noqa: B007
+        permutation = assigner.solve(Y_hat)
+        ordered = unshuffle(Y, permutation)
+        Y_hat = design.project(ordered)
+        objective = float(np.linalg.norm(ordered - Y_hat))
+        if objective <= exact or objective >= (1 - tol) * previous:
+            reason = "converged"
+            break
+        previous = objective
+    return Solution(design.solve(ordered), permutation, iteration, reason)

@@ -1,0 +1,18 @@
+"""AltMin-k of the paper's Table 3."""
+
+import numpy as np
+
+from unlabeled_cli.assignment import Assigner
+from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.methods.altmin import AltMin, alternate
+from unlabeled_cli.methods.base import Solution
+
+
+class AltMinK(AltMin):
+    """AltMin from P = I even when there are blocks, which it still respects."""
+
+    def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
+        assigner = Assigner(Y, blocks)
+        design = LeastSquares(B)
+        return alternate(design, Y, assigner, design.project(Y), self.tol, self.max_iter)
