@@ -1,1 +1,21 @@
 """Datasets of `sigexp rhash`."""
+
+from sigexp.registry import Registry
+
+DATASETS = Registry(
+    "dataset",
+    __name__,
+    {
+        "random": "synthetic:Random",
+        "squares": "synthetic:Squares",
+        "gaussian_mixture": "synthetic:GaussianMixture",
+        "digits": "digits:Digits",
+        "mnist": "mnist:MNIST",
+        "mnist_rotated": "mnist:RotatedMNIST",
+        "sift": "sift:SIFT",
+        "labelme": "gist:LabelMe",
+        "peekaboom": "gist:Peekaboom",
+        "photo_tourism": "photo_tourism:PhotoTourism",
+        "file": "file:File",
+    },
+)

@@ -1,0 +1,38 @@
+"""Packed binary codes. Bit j of a code is bit j % 8 of byte j // 8, lowest first, as in faiss."""
+
+import numpy as np
+
+
+def pack(bits: np.ndarray) -> np.ndarray:
+    """Boolean rows of M bits as uint8 rows of ⌈M/8⌉ bytes, padded with zeros."""
+    return np.packbits(bits, axis=1, bitorder="little")
+
+
+def unpack(codes: np.ndarray, n_bits: int) -> np.ndarray:
+    """Undo `pack`, giving zeros and ones."""
+    return np.unpackbits(codes, axis=1, count=n_bits, bitorder="little")
+
+
+def signs(responses: np.ndarray) -> np.ndarray:
+    """+1 where a response is positive and −1 elsewhere, in the same floating type."""
+    return (responses > 0).astype(responses.dtype) * 2 - 1
+
+
+def count_pairwise(operation: np.ufunc, queries: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The number of ones in `operation(query, code)`, for every query and code."""
+    counts = np.zeros((len(queries), len(codes)), np.int32)
+    for query_word, code_word in zip(_words(queries), _words(codes), strict=True):
+        counts += np.bitwise_count(operation.outer(query_word, code_word))
+    return counts
+
+
+def hamming_distances(queries: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The matrix of Hamming distances between two sets of packed codes."""
+    return count_pairwise(np.bitwise_xor, queries, codes)
+
+
+def _words(codes: np.ndarray) -> np.ndarray:
+    """One row for each 64-bit word of the codes."""
+    padded = np.zeros((len(codes), -(-codes.shape[1] // 8) * 8), np.uint8)
+    padded[:, : codes.shape[1]] = codes
+    return np.ascontiguousarray(padded.view(np.uint64).T)

@@ -1,0 +1,92 @@
+"""Mapping vectors to points whose Euclidean distances define the neighbours.
+
+- `angular`: subtract the training mean, then scale each point to unit length.
+- `cosine`: scale each point to unit length.
+- `euclidean`: subtract the training mean and divide all points by one number, so that their mean
+  squared length is 1. That keeps every neighbour, and lets methods assume points of about unit size.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from rhash_cli.chunks import row_chunks
+from sigexp.errors import InputError
+
+Metric = Literal["angular", "cosine", "euclidean"]
+
+# Small enough that the float64 copy of a chunk stays in the processor's cache.
+_ELEMENTS = 2**16
+
+
+def as_vectors(X: Any) -> np.ndarray:
+    """`X` as a numeric matrix, without a copy where it is one already."""
+    try:
+        vectors = np.asarray(X)
+        if vectors.dtype.kind == "O":
+            vectors = vectors.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X is not a dense matrix of numbers ({error}).") from None
+    if vectors.dtype.kind not in "biuf":
+        raise InputError(f"X holds values of type {vectors.dtype}. Give real numbers.")
+    if vectors.ndim != 2 or vectors.shape[1] == 0:
+        raise InputError(f"X has shape {vectors.shape}. Give a matrix with one vector in each row.")
+    return vectors
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The map of one metric, with its training statistics."""
+
+    metric: Metric
+    mean: np.ndarray
+    scale: float
+
+    @classmethod
+    def learn(cls, X: np.ndarray, metric: Metric) -> "Preprocessing":
+        """Take the statistics from training vectors."""
+        if metric == "cosine":
+            return cls(metric, np.zeros(X.shape[1]), 1.0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean = X.mean(axis=0, dtype=np.float64)
+        if not np.isfinite(mean).all():
+            # The mean has spread the fault to every row, so look for it without the mean.
+            rms_length(X, np.zeros_like(mean))
+        scale = rms_length(X, mean) if metric == "euclidean" else 1.0
+        return cls(metric, mean, scale or 1.0)
+
+    def apply(self, X: np.ndarray, first_row: int = 0) -> np.ndarray:
+        """The points, as float32. A zero vector stays zero. Errors count from `first_row`."""
+        points = np.empty(X.shape, np.float32)
+        for rows in row_chunks(*X.shape, _ELEMENTS):
+            # Centring in float64 keeps the digits of data that lies far from the origin.
+            centred = np.subtract(X[rows], self.mean, dtype=np.float64)
+            lengths = np.sqrt(_squared_lengths(centred, first_row + rows.start))
+            if self.metric == "euclidean":
+                centred *= 1 / self.scale
+            else:
+                centred *= 1 / np.where(lengths > 0, lengths, 1)[:, None]
+            points[rows] = centred
+        return points
+
+
+def rms_length(X: np.ndarray, centre: np.ndarray) -> float:
+    """The root mean square distance of the rows from `centre`."""
+    total = sum(
+        _squared_lengths(X[rows] - centre, rows.start).sum()
+        for rows in row_chunks(*X.shape, _ELEMENTS)
+    )
+    return float(np.sqrt(total / len(X)))
+
+
+def _squared_lengths(chunk: np.ndarray, first_row: int) -> np.ndarray:
+    squares = np.einsum("ij,ij->i", chunk, chunk)
+    if not np.isfinite(squares).all():
+        row = int(np.argmin(np.isfinite(squares)))
+        column = int(np.argmax(np.abs(chunk[row])))
+        raise InputError(
+            f"X[{first_row + row}, {column}] is NaN, infinite or too large to square. "
+            "Remove that row or fill the value in."
+        )
+    return squares
