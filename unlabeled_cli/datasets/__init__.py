@@ -1,1 +1,21 @@
 """Datasets of `sigexp altmin`."""
+
+from sigexp.registry import Registry
+
+DATASETS = Registry(
+    "dataset",
+    __name__,
+    {
+        "gaussian": "synthetic:Gaussian",
+        "uniform": "synthetic:Uniform",
+        "udgp": "udgp:UDGP",
+        "file": "file:File",
+        "ftp": "table3:Ftp",
+        "ames": "table3:Ames",
+        "scm": "table3:Scm",
+        "scs": "table3:Scs",
+        "sarcos_test": "table3:SarcosTest",
+        "air_month_day": "air:AirMonthDay",
+        "air_day_hour": "air:AirDayHour",
+    },
+)

@@ -1,0 +1,73 @@
+"""The simulated data of the paper's Figure 3."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from sigexp.errors import InputError
+from unlabeled_cli.datasets.base import Outline, RegressionDataset, Sample, check_size
+
+
+@dataclass(frozen=True)
+class Gaussian(RegressionDataset):
+    """Simulated: B, X and the noise are normal."""
+
+    n: PositiveInt = 1000
+    d: PositiveInt = 100
+    m: PositiveInt = 50
+    snr: PositiveFloat = 100.0
+    """‖X‖²_F / (mσ²)."""
+    sigma: NonNegativeFloat | None = None
+    """The noise's standard deviation, in place of `snr`."""
+    noise_df: Annotated[float, Field(gt=2)] | None = None
+    """Degrees of freedom of Student's t noise, which is scaled to the same variance."""
+    coefficients: tuple[float, ...] | tuple[tuple[float, ...], ...] | None = None
+    """A fixed X: d numbers if m is 1, or d rows of m."""
+
+    blocked = False
+
+    def __post_init__(self) -> None:
+        check_size(self.n, self.d + self.m, "data.n")
+        if self.sigma is not None and self.snr != Gaussian.snr:
+            raise InputError("data.sigma and data.snr both set the noise. Remove one of them.")
+        if self.coefficients is None:
+            return
+        if [np.size(row) for row in self.coefficients] != [self.m] * self.d:
+            raise InputError(
+                f"data.coefficients: expected d={self.d} rows of m={self.m} numbers. "
+                "Set data.d and data.m to match."
+            )
+        if not np.any(self.coefficients):
+            raise InputError("data.coefficients: errors are relative to them. Make one nonzero.")
+
+    def outline(self) -> Outline:
+        return Outline(self.n, has_blocks=False)
+
+    def sample(self, rng: np.random.Generator) -> Sample:
+        B = self._design(rng)
+        if self.coefficients is None:
+            coef = rng.standard_normal((self.d, self.m))
+        else:
+            coef = np.array(self.coefficients, dtype=float).reshape(self.d, self.m)
+        sigma = (
+            np.linalg.norm(coef) / np.sqrt(self.m * self.snr) if self.sigma is None else self.sigma
+        )
+        return Sample(B, B @ coef + sigma * self._noise(rng), coef=coef)
+
+    def _design(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((self.n, self.d))
+
+    def _noise(self, rng: np.random.Generator) -> np.ndarray:
+        if self.noise_df is None:
+            return rng.standard_normal((self.n, self.m))
+        return rng.standard_t(self.noise_df, (self.n, self.m)) * np.sqrt(1 - 2 / self.noise_df)
+
+
+@dataclass(frozen=True)
+class Uniform(Gaussian):
+    """Simulated: B is uniform on [0, 1]; X and the noise are normal."""
+
+    def _design(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.random((self.n, self.d))

@@ -1,0 +1,79 @@
+"""Shuffled regression as an experiment: draw data, shuffle it, fit a method and score the fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sigexp.experiment import Cell, Experiment, Score
+from unlabeled_cli import theory
+from unlabeled_cli.datasets import DATASETS
+from unlabeled_cli.methods import METHODS
+from unlabeled_cli.methods.oracle import Oracle
+from unlabeled_cli.metrics import METRICS, Fit, calibration
+from unlabeled_cli.problem import Problem
+from unlabeled_cli.shuffles import SHUFFLES
+
+
+class ShuffledRegression(Experiment):
+    """The experiment behind `sigexp altmin`."""
+
+    name = "altmin"
+    methods = METHODS
+    parts: Mapping[str, Any] = {"data": DATASETS, "shuffle": SHUFFLES}
+    defaults: Mapping[str, Any] = {
+        "data": {"name": "gaussian"},
+        "shuffle": {"name": "r_local"},
+        "methods": ["altmin", "naive", "oracle"],
+        "repetitions": 5,
+    }
+    metrics = {name: metric.label for name, metric in METRICS.items()} | theory.PREDICTIONS
+    default_metrics = (
+        "relative_error",
+        "relative_error_spectral",
+        "r2",
+        "mismatch_rate",
+        "iterations",
+    )
+    curves: Mapping[str, tuple[str, str]] = {
+        "calibration": ("Stated probability of a pair", "Share of pairs that are right")
+    }
+
+    def select_dataset(self, name: str) -> dict[str, Any]:
+        keys = super().select_dataset(name)
+        if DATASETS.load(name).blocked:
+            keys["shuffle"] = {"name": "blocks"}
+        return keys
+
+    def check(self, cell: Cell) -> None:
+        cell.parts["shuffle"].check(cell.parts["data"].outline())
+
+    def make_problem(self, parts: Mapping[str, Any], rng: np.random.Generator) -> Problem:
+        sample = parts["data"].sample(rng)
+        return Problem(sample, parts["shuffle"].draw(sample, rng))
+
+    def fit(self, method: Any, problem: Problem, cell: Cell) -> None:
+        draw = problem.draw
+        # Like the blocks, a bound on the displaced rows is part of the model and not of the answer.
+        if getattr(method, "max_displaced", 0) is None:
+            method.max_displaced = draw.max_displaced
+        truth = {"truth": draw.permutation} if isinstance(method, Oracle) else {}
+        # Copies, because the next method gets the same problem.
+        labels = draw.blocks.codes.copy() if len(draw.blocks) > 1 else None
+        method.fit(problem.sample.B.copy(), problem.shuffled(), blocks=labels, **truth)
+
+    def score(self, method: Any, problem: Problem, cell: Cell) -> Score:
+        fit = Fit.of(method, problem)
+        wanted = cell.metrics
+        values = {name: METRICS[name].compute(fit, problem) for name in wanted if name in METRICS}
+        if any(name in theory.PREDICTIONS for name in wanted):
+            values |= theory.predict(method, problem)
+        curve = calibration(fit, problem) if "calibration" in wanted else None
+        return Score(
+            {name: value for name in wanted if (value := values.get(name)) is not None},
+            message=str(getattr(method, "stop_reason_", "")),
+            curves={} if curve is None else {"calibration": curve},
+        )
+
+
+EXPERIMENT = ShuffledRegression()

@@ -1,0 +1,111 @@
+"""How close a fit is to the truth."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from unlabeled_cli.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted estimator's output, once checked. What it does not offer is None."""
+
+    coef: np.ndarray
+    permutation: np.ndarray
+    n_iter: int | None = None
+    standard_errors: np.ndarray | None = None
+    match_probability: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, method: Any, problem: Problem) -> "Fit":
+        """Read an estimator's attributes. Raises ValueError if they break the contract."""
+        (n, d), m = problem.sample.B.shape, problem.sample.Y.shape[1]
+        coef, permutation = _read(method, "coef_", (d, m)), _read(method, "permutation_", (n,))
+        if coef is None or permutation is None:
+            raise ValueError("fit must set coef_ (d×m) and permutation_ (n row indices)")
+        if not np.isfinite(coef).all():
+            raise ValueError("coef_ is not finite")
+        if permutation.dtype.kind not in "iu" or (np.sort(permutation) != np.arange(n)).any():
+            raise ValueError(f"permutation_ does not hold each integer from 0 to {n - 1} once")
+        codes = problem.draw.blocks.codes
+        if (codes[permutation] != codes).any():
+            raise ValueError("permutation_ moves a row out of its block")
+        probability = _read(method, "match_probability_", (n,))
+        if probability is not None and not (np.abs(probability - 0.5) <= 0.5 + 1e-6).all():
+            raise ValueError("match_probability_ is not between 0 and 1")
+        errors = _read(method, "standard_errors_", (d, m))
+        return cls(coef, permutation, getattr(method, "n_iter_", None), errors, probability)
+
+
+def _read(method: Any, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    if (value := getattr(method, name, None)) is None:
+        return None
+    array = np.asarray(value)
+    if shape not in (array.shape, (*array.shape, 1)):
+        raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+    return array.reshape(shape)
+
+
+def relative_error(fit: Fit, problem: Problem) -> float:
+    """‖X̂ − X*‖_F / ‖X*‖_F."""
+    return float(np.linalg.norm(fit.coef - problem.coef) / np.linalg.norm(problem.coef))
+
+
+def relative_error_spectral(fit: Fit, problem: Problem) -> float:
+    """‖X̂ − X*‖₂ / ‖X*‖₂."""
+    return float(np.linalg.norm(fit.coef - problem.coef, 2) / np.linalg.norm(problem.coef, 2))
+
+
+def column_error(fit: Fit, problem: Problem) -> float:
+    """The mean over the responses of ‖x̂ⱼ − x*ⱼ‖."""
+    return float(np.linalg.norm(fit.coef - problem.coef, axis=0).mean())
+
+
+def r2(fit: Fit, problem: Problem) -> float:
+    """1 − ‖Y* − BX̂‖²_F / ‖Y*‖²_F, where Y* is Y before the shuffle."""
+    B, Y = problem.sample.B, problem.sample.Y
+    return float(1 - (np.linalg.norm(Y - B @ fit.coef) / np.linalg.norm(Y)) ** 2)
+
+
+def mismatch_rate(fit: Fit, problem: Problem) -> float:
+    """The share of rows that are matched wrongly."""
+    return float(np.mean(fit.permutation != problem.draw.permutation))
+
+
+def coverage(fit: Fit, problem: Problem) -> float | None:
+    """The share of the true coefficients that lie in their normal 95% intervals."""
+    if fit.standard_errors is None:
+        return None
+    return float(np.mean(np.abs(fit.coef - problem.coef) <= ndtri(0.975) * fit.standard_errors))
+
+
+def calibration(fit: Fit, problem: Problem) -> tuple[list[float], list[float]] | None:
+    """Each stated probability, to the nearest tenth, and the share of its pairs that are right."""
+    if fit.match_probability is None:
+        return None
+    tenths, group = np.unique(np.rint(10 * fit.match_probability).astype(int), return_inverse=True)
+    right = np.bincount(group, fit.permutation == problem.draw.permutation)
+    return (tenths / 10).tolist(), (right / np.bincount(group)).tolist()
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An axis label, and a function that gives None where the metric does not apply."""
+
+    label: str
+    compute: Callable[[Fit, Problem], float | None]
+
+
+METRICS = {
+    "relative_error": Metric("Relative error of X (Frobenius)", relative_error),
+    "relative_error_spectral": Metric("Relative error of X (spectral)", relative_error_spectral),
+    "r2": Metric("R² on the unshuffled data", r2),
+    "mismatch_rate": Metric("Share of rows mismatched", mismatch_rate),
+    "iterations": Metric("Iterations", lambda fit, _: fit.n_iter),
+    "column_error": Metric("Error per column of X", column_error),
+    "coverage": Metric("Coverage of 95% intervals", coverage),
+}
