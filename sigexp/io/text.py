@@ -14,7 +14,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     match = from_bytes(
         path.read_bytes(),
         cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
-        # Tables and configs look like noise beside prose, so no reading is rejected for its looks.
+        # Judged by its looks, "m²" in UTF-8 loses to "mÂ²". With no sample to judge, the first
+        # encoding that decodes the whole file wins.
+        steps=1,
+        chunk_size=1,
         threshold=float("inf"),
         preemptive_behaviour=False,
     ).best()

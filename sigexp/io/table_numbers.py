@@ -1,0 +1,109 @@
+"""Numbers as people write them: with either decimal mark, grouped digits, and gaps."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+TEXT = np.dtypes.StringDType()
+
+BLANKS = frozenset(
+    {"", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+)
+"""Cells that are missing in any column."""
+
+# In a column of text these are values like any other: NA is also Namibia.
+_GAPS = frozenset({"na", "n/a", "n.a.", "<na>", "nan", "null", "none", "-", "–", "—", ".", "?"})
+_INFINITY = re.compile(r"[+\-−]?(inf|infinity|∞)", re.IGNORECASE)
+_SPACERS = " \u00a0\u202f\u2009'’"
+
+
+def _spelling(decimal: str, group: str) -> re.Pattern[str]:
+    lakhs = rf"[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACERS}]\d{{3}})+|{lakhs}"
+    return re.compile(
+        rf"[+\-−]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+\-−]?\d+)?"
+    )
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_TO_PYTHON = {
+    decimal: str.maketrans({decimal: ".", "−": "-"} | dict.fromkeys(group + _SPACERS))
+    for decimal, group in (".,", ",.")
+}
+
+
+def is_gap(cell: str) -> bool:
+    """Whether the cell, in a column of numbers, says that there is no usable value."""
+    return cell in BLANKS or cell.lower() in _GAPS or _INFINITY.fullmatch(cell) is not None
+
+
+def decimal_marks(cell: str) -> list[str]:
+    """The decimal marks with which the cell is a number: both for `12` and for `1.234`."""
+    return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(cell)]
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number with either decimal mark."""
+    return bool(decimal_marks(cell))
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether the cell is meant as a number, even if dressed as `$5`, `5%`, `(5)` or `5.2 kg`."""
+    number, _, unit = cell.rpartition(" ")
+    if unit.isalpha() and not number.isdigit() and is_number(number):
+        return True
+    return is_number(cell.strip("$€£¥%()- \u00a0"))
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of most of the first cells that can be read in one way only."""
+    proofs = (marks[0] for marks in map(decimal_marks, cells) if len(marks) == 1)
+    votes = Counter(islice(proofs, 25))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def contains(cells: np.ndarray, character: str) -> NDArray[np.bool_]:
+    """Which cells of a text array have the character."""
+    return np.strings.find(cells, character) >= 0
+
+
+@dataclass(frozen=True)
+class Parsed:
+    values: NDArray[np.float64]
+    """Not finite where the cell is a gap or is unreadable."""
+    unreadable: NDArray[np.bool_]
+
+
+def parse_numbers(cells: np.ndarray, decimal: str) -> Parsed:
+    """Read a text array, rounding each number correctly."""
+    unreadable = np.zeros(len(cells), dtype=bool)
+    # Python reads 1_000 as a number, and a point where the decimal mark is a comma.
+    unusual = contains(cells, "_") | contains(cells, "," if decimal == "." else ".")
+    plain = cells if decimal == "." else np.strings.replace(cells, ",", ".")
+    if not unusual.any():
+        try:
+            with np.errstate(over="ignore"):
+                return Parsed(plain.astype(np.float64), unreadable)
+        except ValueError:
+            pass
+    values = np.full(len(cells), math.nan)
+    spelling, to_python = _SPELLINGS[decimal], _TO_PYTHON[decimal]
+    for index, cell in enumerate(cells.tolist()):
+        if spelling.fullmatch(cell):
+            values[index] = float(cell.translate(to_python))
+        elif not is_gap(cell):
+            unreadable[index] = True
+    return Parsed(values, unreadable)
+
+
+def cell_text(cell: str | float) -> str:
+    """A stored number as a CSV file would have it: the key 7.0 is written 7."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    return str(cell)
