@@ -3,7 +3,7 @@
 - `angular`: subtract the training mean, then scale each point to unit length.
 - `cosine`: scale each point to unit length.
 - `euclidean`: subtract the training mean and divide all points by one number, so that their mean
-  squared length is 1. That keeps every neighbour, and lets methods assume points of about unit size.
+  squared length is 1. That keeps every neighbour, and lets methods assume about unit size.
 """
 
 from dataclasses import dataclass

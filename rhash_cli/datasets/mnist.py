@@ -12,8 +12,8 @@ from sigexp.io.downloads import Remote, fetch
 
 _SITE = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 _CHECKSUMS = {
-    "train-images-idx3-ubyte.gz": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
-    "t10k-images-idx3-ubyte.gz": "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+    "train": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+    "t10k": "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
 }
 _SIDE = 28
 
@@ -26,7 +26,8 @@ class MNIST(VectorDataset):
         self._require_within(Sizes(60_000, 10_000))
 
     def files(self) -> list[Path]:
-        return [fetch(Remote(name, _SITE + name, sha256)) for name, sha256 in _CHECKSUMS.items()]
+        names = {f"{part}-images-idx3-ubyte.gz": sha256 for part, sha256 in _CHECKSUMS.items()}
+        return [fetch(Remote(name, _SITE + name, sha256)) for name, sha256 in names.items()]
 
     def load(self, rng: np.random.Generator) -> Split:
         train, test = map(read_images, self.files())
