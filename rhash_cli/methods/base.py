@@ -15,6 +15,7 @@ from sigexp.errors import InputError, NotApplicable
 from sigexp.parameters import check_estimator_parameters
 
 Bits = Annotated[int, Field(ge=1, le=16_384)]
+Anchors = Annotated[int, Field(ge=2, le=10_000)]
 Ranking = Literal["own", "hamming"]
 """The `ranking` parameter of a hasher that has its own measure between codes."""
 

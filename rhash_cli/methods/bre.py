@@ -1,0 +1,111 @@
+"""Binary reconstructive embedding."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from rhash_cli.chunks import sample_rows
+from rhash_cli.methods.base import Anchors, Bits, LinearHasher
+from rhash_cli.neighbours import squared_distances
+from rhash_cli.preprocessing import Metric
+from rhash_cli.secants import NEAR_SHARE, Secants, all_pairs, bre_pairs
+from sigexp.errors import NotApplicable
+
+PairRule = Literal["bre", "all", "random"]
+
+IDLE_SWEEPS = 20
+"""A sweep tries one random weight of each bit, so a single idle one is often chance."""
+TOLERANCE = 1e-6
+
+
+class BRE(LinearHasher):
+    """Hyperplanes whose Hamming distances fit squared distances, by exact coordinate descent.
+
+    Minimises ½ Σ (d_H/M − T)² over chosen pairs, with T the squared distance over its greatest
+    value, and with the linear kernel (Kulis and Darrell, NIPS 2009). `pairs` is `bre` for the
+    nearest 5% (with T = 0) and the farthest 2%, `random` for the rule of the authors' code, or
+    `all`. Pairs grow quadratically, so it trains on a sample of at most `max_points`.
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        pairs: PairRule = "bre",
+        anchors: Anchors = 50,
+        max_points: Annotated[int, Field(ge=2, le=10_000)] = 2000,
+        max_sweeps: PositiveInt = 500,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(n_bits, metric)
+        self.pairs = pairs
+        self.anchors = anchors
+        self.max_points = max_points
+        self.max_sweeps = max_sweeps
+        self.random_state = random_state
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        points = sample_rows(X, self.max_points, rng).astype(np.float64)
+        pairs = training_pairs(points, self.pairs, rng)
+        result = descend(points, pairs, self.n_bits, self.anchors, self.max_sweeps, rng)
+        lengths = np.linalg.norm(result.normals, axis=0)
+        self._set_hyperplanes(result.normals / np.where(lengths > 0, lengths, 1))
+        self.trace_, self.n_iter_ = result.trace, len(result.trace)
+        self.stop_reason_ = result.stop_reason
+
+
+def training_pairs(X: np.ndarray, rule: PairRule, rng: np.random.Generator) -> Secants:
+    """The pairs of a rule, with targets from 0 to 1."""
+    greatest = squared_distances(X, X).max()
+    if greatest < 1e-12:
+        raise NotApplicable("BRE's sample of the training points has no two distinct ones.")
+    pairs = bre_pairs(X) if rule == "bre" else all_pairs(X)
+    if rule == "random":
+        # As many pairs as giving each point 5% of the others as partners.
+        count = int(np.clip(NEAR_SHARE * len(X) ** 2, 1, len(pairs)))
+        pairs = pairs.take(np.sort(rng.choice(len(pairs), count, replace=False)))
+    return Secants(pairs.first, pairs.second, pairs.target**2 / greatest)
+
+
+@dataclass(frozen=True)
+class Descent:
+    normals: np.ndarray
+    """Dimensions × bits."""
+    trace: np.ndarray
+    """The objective after each sweep."""
+    stop_reason: str
+
+
+def descend(
+    X: np.ndarray,
+    pairs: Secants,
+    n_bits: int,
+    anchors: int,
+    max_sweeps: int,
+    rng: np.random.Generator,
+) -> Descent:
+    """Sweep over the bits, each time solving exactly for the weight of one random anchor."""
+    from rhash_cli.methods.bre_kernels import update_weight
+
+    count = min(anchors, len(X))
+    chosen = np.array([rng.choice(len(X), count, replace=False) for _ in range(n_bits)])
+    normals = np.array([rng.normal(0, 0.001, count) @ X[rows] for rows in chosen])
+    gram, responses = X @ X.T, normals @ X.T
+    # Otherwise a point orthogonal to an anchor would get a huge breakpoint from rounding alone.
+    gram[np.abs(gram) < 1e-12] = 0
+    errors = -pairs.target
+    for bits in responses > 0:
+        errors += (bits[pairs.first] != bits[pairs.second]) / n_bits
+    objective, idle, trace = errors @ errors / 2, 0, []
+    while idle < IDLE_SWEEPS and len(trace) < max_sweeps:
+        for bit, anchor in enumerate(chosen[np.arange(n_bits), rng.integers(count, size=n_bits)]):
+            normals[bit] += X[anchor] * update_weight(
+                responses[bit], gram[anchor], pairs.first, pairs.second, errors, 1 / n_bits
+            )
+        previous, objective = objective, errors @ errors / 2
+        idle = idle + 1 if previous - objective <= TOLERANCE else 0
+        trace.append(objective)
+    stop_reason = "converged" if idle == IDLE_SWEEPS else "iteration limit"
+    return Descent(normals.T, np.array(trace), stop_reason)

@@ -1,0 +1,109 @@
+"""Circulant binary embedding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat
+from scipy.fft import irfft, rfft
+
+from rhash_cli.chunks import sample_rows
+from rhash_cli.methods.base import Bits, Hasher
+from rhash_cli.preprocessing import Metric
+
+# The authors' constants.
+MAX_POINTS = 5_000
+MAX_ROUNDS = 500
+TOLERANCE = 0.1
+
+
+class CBE(Hasher):
+    """Signs of a circulant projection, random or optimised, computed by FFT.
+
+    The optimised form minimises ‖B − XCᵀ‖² + `penalty`·‖CCᵀ − I‖² (Yu, Kumar, Gong and Chang, ICML
+    2014). Each frequency is solved exactly, where the authors search locally.
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        optimise: bool = True,
+        penalty: PositiveFloat = 1.0,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(n_bits, metric)
+        self.optimise = optimise
+        self.penalty = penalty
+        self.random_state = random_state
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        dimensions = X.shape[1]
+        self._require_bits_within(dimensions)
+        self.order_ = rng.permutation(dimensions)
+        self.flips_ = rng.choice(np.array([-1, 1], np.float32), dimensions)
+        self.column_ = rng.standard_normal(dimensions)
+        if not self.optimise:
+            self.outputs_ = rng.choice(dimensions, self.n_bits, replace=False)
+            return
+        points = self._scramble(sample_rows(X, MAX_POINTS, rng)).astype(np.float64)
+        result = optimise_column(points, self.column_, self.n_bits, self.penalty)
+        self.column_, self.outputs_ = result.column, np.arange(self.n_bits)
+        self.trace_, self.n_iter_ = result.trace, len(result.trace)
+        self.stop_reason_ = result.stop_reason
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        return circulant_product(self._scramble(X), self.column_)[:, self.outputs_]
+
+    def _scramble(self, X: np.ndarray) -> np.ndarray:
+        return X.take(self.order_, axis=1) * self.flips_
+
+
+def circulant_product(X: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """XCᵀ, where C is the circulant matrix with this first column."""
+    return irfft(rfft(X) * rfft(column.astype(X.dtype)), len(column))
+
+
+@dataclass(frozen=True)
+class Optimised:
+    column: np.ndarray
+    trace: np.ndarray
+    """The objective after each choice of B."""
+    stop_reason: str
+
+
+def optimise_column(X: np.ndarray, column: np.ndarray, n_bits: int, penalty: float) -> Optimised:
+    """Alternate between the signs B, which are 0 past the first `n_bits` columns, and C."""
+    dimensions = X.shape[1]
+    spectra, response = rfft(X), rfft(column)
+    power = (np.abs(spectra) ** 2).sum(axis=0) / dimensions
+    # The real transform holds one of each pair of conjugate frequencies.
+    multiplicity = np.where(2 * np.arange(len(response)) % dimensions == 0, 1, 2)
+    trace: list[float] = []
+    stop_reason = "iteration limit"
+    for _ in range(MAX_ROUNDS):
+        outputs = irfft(spectra * response, dimensions)[:, :n_bits]
+        gains = np.abs(response) ** 2
+        spectral_terms = multiplicity @ (power * gains + penalty * (gains - 1) ** 2)
+        trace.append(outputs.size - 2 * np.abs(outputs).sum() + spectral_terms)
+        if len(trace) > 1 and trace[-2] - trace[-1] <= TOLERANCE:
+            stop_reason = "converged"
+            break
+        targets = rfft(np.where(outputs >= 0, 1.0, -1.0), dimensions)
+        pull = np.einsum("ij,ij->j", spectra, targets.conj()).conj() / dimensions
+        phase = np.angle(np.where(pull == 0, response, pull))
+        response = best_modulus(power, np.abs(pull), penalty) * np.exp(1j * phase)
+    return Optimised(irfft(response, dimensions), np.array(trace), stop_reason)
+
+
+def best_modulus(power: np.ndarray, pull: np.ndarray, penalty: float) -> np.ndarray:
+    """The t ≥ 0 that minimises power·t² − 2·pull·t + penalty·(t² − 1)², entry by entry."""
+    linear, constant = power / (2 * penalty) - 1, pull / (2 * penalty)
+    # t³ + linear·t − constant is convex for t > 0, so Newton's steps descend to its greatest root.
+    modulus = np.sqrt(np.maximum(-linear, 0)) + np.cbrt(constant)
+    for _ in range(100):
+        slope = np.maximum(3 * modulus**2 + linear, np.finfo(float).tiny)
+        step = (modulus**3 + linear * modulus - constant) / slope
+        modulus -= step
+        if np.all(np.abs(step) <= 1e-13 * modulus):
+            break
+    return modulus

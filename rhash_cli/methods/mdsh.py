@@ -1,0 +1,167 @@
+"""Multidimensional spectral hashing."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from rhash_cli.chunks import row_chunks
+from rhash_cli.codes import unpack
+from rhash_cli.methods.base import Bits, Hasher, Ranking
+from rhash_cli.pca import principal_axes
+from rhash_cli.preprocessing import Metric
+from sigexp.errors import NotApplicable
+
+# The authors' constants.
+CLIP_PERCENTILES = (2.5, 97.5)
+MAX_BINS = 50
+POINTS_PER_BIN = 10
+DENSITY_FLOOR = 0.1
+MIN_WEIGHT = 0.1
+UNRESOLVED = 0.001
+"""An axis whose least eigenvalue exceeds this has bins too coarse for the bandwidth."""
+
+
+class MDSH(Hasher):
+    """Thresholded eigenfunctions of a Gaussian affinity, ranked by a weighted affinity of codes.
+
+    Approximates exp(−‖x − x′‖²/2σ²) by numerical eigenfunctions of each principal axis's histogram
+    (Weiss, Fergus and Torralba, ECCV 2012). `sigma` is in the units of the preprocessed points.
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        sigma: PositiveFloat = 0.35,
+        ranking: Ranking = "own",
+    ) -> None:
+        super().__init__(n_bits, metric)
+        self.sigma = sigma
+        self.ranking = ranking
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        if len(X) < 2 * POINTS_PER_BIN:
+            raise NotApplicable(
+                f"MDSH needs at least {2 * POINTS_PER_BIN} training points, not {len(X)}."
+            )
+        axes = principal_axes(X).axes
+        # An axis's origin is of no consequence, so the points need no centring.
+        spectra = [
+            axis_spectrum(coordinates, self.sigma)
+            for group in row_chunks(axes.shape[1], len(X), 2**23)
+            for coordinates in axes[:, group].T.astype(np.float32) @ X.T
+        ]
+        usable = self._usable_axes(spectra)
+        # Leave out each axis's constant function, which comes first.
+        axis = np.repeat(usable, len(spectra[0].values) - 1)
+        values = np.concatenate([spectra[j].values[1:] for j in usable])
+        tables = np.concatenate([spectra[j].functions[1:] for j in usable])
+        weights = values / values.max()
+        ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > MIN_WEIGHT)]
+        chosen = np.resize(ranked, self.n_bits)
+        self.thresholds_ = bit_thresholds(tables[ranked], self.n_bits)
+        self.tables_, self.bit_weights_, self.bit_axes_ = (
+            tables[chosen],
+            weights[chosen],
+            axis[chosen],
+        )
+        self.directions_ = axes[:, self.bit_axes_].astype(np.float32)
+        self.lows_ = np.array([spectra[j].low for j in self.bit_axes_])
+        self.highs_ = np.array([spectra[j].high for j in self.bit_axes_])
+
+    def _usable_axes(self, spectra: list["Spectrum"]) -> list[int]:
+        resolved = [j for j, spectrum in enumerate(spectra) if spectrum.values[-1] <= UNRESOLVED]
+        usable = [j for j in resolved if spectra[j].values[1] > 1e-12]
+        if not usable:
+            remedy = "Lower sigma" if resolved else "Raise sigma"
+            raise NotApplicable(
+                f"MDSH has no usable axis at sigma {self.sigma} with {len(spectra[0].values)} "
+                f"histogram bins. {remedy}, or give more training points."
+            )
+        if dropped := len(spectra) - len(resolved):
+            warnings.warn(
+                f"MDSH dropped {dropped} of its widest axes, whose bins are too coarse for sigma "
+                f"{self.sigma}. Raise sigma, or give more training points.",
+                stacklevel=4,
+            )
+        return usable
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        bins = self.tables_.shape[1]
+        shares = np.clip((X @ self.directions_ - self.lows_) / (self.highs_ - self.lows_), 0, 1)
+        # Counted in bins from the first centre; the outer half bins are extrapolated.
+        positions = shares * bins - 0.5
+        left = np.clip(positions.astype(np.intp), 0, bins - 2)
+        bit = np.arange(self.n_bits)
+        below, above = self.tables_[bit, left], self.tables_[bit, left + 1]
+        return below + (positions - left) * (above - below) - self.thresholds_
+
+    def code_distances(self, queries: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The negated affinity, unless `ranking` is `hamming`."""
+        if self.ranking == "hamming":
+            return super().code_distances(queries, codes)
+        left, right = (2.0 * unpack(side, self.n_bits) - 1 for side in (queries, codes))
+        return -affinities(left, right, self.bit_weights_, self.bit_axes_, self.thresholds_)
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The eigenfunctions of one axis, by decreasing eigenvalue."""
+
+    low: float
+    high: float
+    values: np.ndarray
+    functions: np.ndarray
+    """One in each row, tabulated at the centres of equal bins from `low` to `high`."""
+
+
+def axis_spectrum(coordinates: np.ndarray, sigma: float) -> Spectrum:
+    """Solve Af = νGf for the density-weighted affinity A of the histogram's bins."""
+    bins = min(MAX_BINS, len(coordinates) // POINTS_PER_BIN)
+    low, high = map(float, np.percentile(coordinates, CLIP_PERCENTILES, method="hazen"))
+    width = (high - low) / bins
+    places = np.clip((coordinates - low) / (width or 1), 0, bins - 1).astype(np.intp)
+    density = np.bincount(places, minlength=bins) / len(coordinates) + DENSITY_FLOOR
+    density /= density.sum()
+    centres = width / sigma * np.arange(bins)
+    affinity = np.outer(density, density) * np.exp(-((centres[:, None] - centres) ** 2) / 2)
+    scaling = 1 / np.sqrt(affinity.sum(axis=1))
+    values, vectors = np.linalg.eigh(affinity * np.outer(scaling, scaling))
+    functions = vectors.T[::-1] * scaling
+    # Functions share thresholds, so their signs change the bits and must be fixed.
+    functions *= np.where(functions[:, -1:] < 0, -1, 1)
+    return Spectrum(low, high, values[::-1], functions)
+
+
+def bit_thresholds(tables: np.ndarray, n_bits: int) -> np.ndarray:
+    """One for each bit. If functions are too few, each round through them has a new threshold."""
+    if len(tables) > n_bits:
+        return np.full(n_bits, np.median(tables[:n_bits]))
+    rounds = n_bits // len(tables)
+    percentiles = 100 * np.arange(1, rounds + 2) / (rounds + 2)
+    if 50 not in percentiles:
+        percentiles[0] = 50
+    return np.repeat(np.percentile(tables, percentiles, method="hazen"), len(tables))[:n_bits]
+
+
+def affinities(
+    left: np.ndarray, right: np.ndarray, weights: np.ndarray, axes: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Σ over threshold levels of (Π over axes of (1 + Σ w·s·s′)) − 1, between rows of ±1 bits."""
+    # On this grid the sums are exact in any order, so equal codes tie exactly.
+    weighted = left * (np.round(weights * 2**36) / 2**36)
+    total = np.zeros((len(left), len(right)))
+    for level in np.unique(levels):
+        product = np.ones_like(total)
+        for axis in np.unique(axes[levels == level]):
+            bits = (levels == level) & (axes == axis)
+            # A column of ones adds the 1 within the matrix product, which saves a pass.
+            product *= _with_ones(weighted[:, bits]) @ _with_ones(right[:, bits]).T
+        total += product - 1
+    return total
+
+
+def _with_ones(matrix: np.ndarray) -> np.ndarray:
+    return np.column_stack([matrix, np.ones(len(matrix))])

@@ -1,0 +1,91 @@
+"""Scalable graph hashing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhash_cli.chunks import row_chunks, sample_rows
+from rhash_cli.codes import signs
+from rhash_cli.methods.base import Anchors, Bits, Hasher
+from rhash_cli.neighbours import squared_distances
+from rhash_cli.preprocessing import Metric
+
+RIDGE = 1e-6
+
+
+class SGH(Hasher):
+    """Kernel hyperplanes, fitted bit by bit to a similarity graph that is never formed.
+
+    Fits BBᵀ to M·S, where S = ΦΦᵀ − 11ᵀ approximates 2·exp(−‖x − x′‖²/ρ) − 1 (Jiang and Li, IJCAI
+    2015). ρ is the least that the approximation allows: the authors' 2 on points of unit length.
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        anchors: Anchors = 300,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(n_bits, metric)
+        self.anchors = anchors
+        self.random_state = random_state
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        self.anchors_ = sample_rows(X, self.anchors, rng)
+        chunks = list(row_chunks(len(X), X.shape[1]))
+        K = np.empty((len(X), len(self.anchors_)))
+        for rows in chunks:
+            K[rows] = squared_distances(X[rows], self.anchors_)
+        self.bandwidth_ = 2 * float(K.mean())
+        K /= -self.bandwidth_
+        np.exp(K, out=K)
+        self.feature_means_ = K.mean(axis=0)
+        K -= self.feature_means_
+        rho = 2 * float(np.einsum("ij,ij->i", X, X).max())
+        # The columns of K sum to zero, so the −11ᵀ in S drops out of KᵀSK.
+        cross = np.zeros((K.shape[1], X.shape[1] + 1))
+        for rows in chunks:
+            cross += K[rows].T @ similarity_features(X[rows], rho)
+        self.weights_ = fit_bits(K, self.n_bits * cross @ cross.T, self.n_bits, rng).weights
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        features = np.exp(squared_distances(X, self.anchors_) / -self.bandwidth_)
+        return (features - self.feature_means_) @ self.weights_
+
+    def _row_width(self) -> int:
+        return max(super()._row_width(), len(self.anchors_))
+
+
+def similarity_features(X: np.ndarray, rho: float) -> np.ndarray:
+    """Φ, with one more column than X."""
+    X = X.astype(np.float64)
+    decay = np.exp(-np.einsum("ij,ij->i", X, X) / rho)[:, None]
+    slope, constant = np.sqrt(2 * (np.e - 1 / np.e) / rho), np.sqrt(np.e + 1 / np.e)
+    return np.hstack([X * (slope * decay), constant * decay])
+
+
+@dataclass(frozen=True)
+class FittedBits:
+    weights: np.ndarray
+    residual: np.ndarray
+    """Kᵀ(M·S − BBᵀ)K."""
+
+
+def fit_bits(
+    K: np.ndarray, target: np.ndarray, n_bits: int, rng: np.random.Generator
+) -> FittedBits:
+    """Fit each bit to what the others leave of `target` = M·KᵀSK, then each once more."""
+    # Whitening by G = KᵀK + γI once turns every Aw = νGw into an ordinary eigenproblem.
+    spread, basis = np.linalg.eigh(K.T @ K)
+    whitening = basis / np.sqrt(np.maximum(spread, 0) + RIDGE)
+    residual = target.copy()
+    weights, explained = np.zeros((2, K.shape[1], n_bits))
+    for bit in np.concatenate([np.arange(n_bits), rng.permutation(n_bits)]):
+        residual += np.outer(explained[:, bit], explained[:, bit])
+        leading = np.linalg.eigh(whitening.T @ residual @ whitening).eigenvectors[:, -1]
+        # Scaled so that the responses have a variance of about 1.
+        weights[:, bit] = np.sqrt(len(K)) * whitening @ leading
+        explained[:, bit] = signs(K @ weights[:, bit]) @ K
+        residual -= np.outer(explained[:, bit], explained[:, bit])
+    return FittedBits(weights, residual)

@@ -1,0 +1,85 @@
+"""Spherical hashing."""
+
+import numpy as np
+
+from rhash_cli.chunks import sample_rows
+from rhash_cli.codes import count_pairwise
+from rhash_cli.methods.base import Bits, Hasher, Ranking
+from rhash_cli.neighbours import squared_distances
+from rhash_cli.preprocessing import Metric
+
+# The constants of the authors' C++ release.
+MAX_POINTS = 20_000
+POINTS_PER_CENTRE = 10
+MAX_MOVES = 50
+MEAN_TOLERANCE = 0.10
+DEVIATION_TOLERANCE = 0.15
+
+
+class SHD(Hasher):
+    """Membership of balls, ranked by the spherical Hamming distance.
+
+    Each ball holds half of the training points, and the centres move until any two balls share
+    about a quarter (Heo, Lee, He, Chang and Yoon, CVPR 2012).
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        ranking: Ranking = "own",
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(n_bits, metric)
+        self.ranking = ranking
+        self.random_state = random_state
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        points = sample_rows(X, MAX_POINTS, rng).astype(np.float64)
+        self.centres_ = np.array([_starting_centre(points, rng) for _ in range(self.n_bits)])
+        self.n_iter_ = 0
+        while True:
+            squares = squared_distances(self.centres_, points)
+            half = len(points) // 2 - 1
+            # The margin keeps the point on the boundary inside, however its distance is rounded.
+            self.squared_radii_ = np.partition(squares, half, axis=1)[:, half] + 1e-10
+            inside = (squares < self.squared_radii_[:, None]).astype(np.float32)
+            excess = 4 * (inside @ inside.T).astype(np.float64) / len(points) - 1
+            if (balanced := _balanced(excess)) or self.n_iter_ == MAX_MOVES:
+                self.stop_reason_ = "converged" if balanced else "iteration limit"
+                return
+            self.centres_ = move_centres(self.centres_, excess)
+            self.n_iter_ += 1
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        return self.squared_radii_ - squared_distances(X, self.centres_)
+
+    def code_distances(self, queries: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The Hamming distance over the number of shared balls, unless `ranking` is `hamming`."""
+        hamming = super().code_distances(queries, codes)
+        if self.ranking == "hamming":
+            return hamming
+        # d/(shared + 0.1) as a ratio of integers, so that equal ratios tie exactly.
+        return 10 * hamming / (10 * count_pairwise(np.bitwise_and, queries, codes) + 1)
+
+
+def move_centres(centres: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Balls repel by their overlap's relative excess over a quarter, and attract if it is short."""
+    forces = excess.sum(axis=1, keepdims=True) * centres - excess @ centres
+    return centres + forces / (2 * len(centres))
+
+
+def _balanced(excess: np.ndarray) -> bool:
+    pairs = excess[np.triu_indices(len(excess), 1)]
+    return len(pairs) == 0 or (
+        abs(pairs.mean()) < MEAN_TOLERANCE and pairs.std() < DEVIATION_TOLERANCE
+    )
+
+
+def _starting_centre(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    # From the origin all unit points are equally far. The draws are limited for all-zero samples.
+    for _ in range(100):
+        centre = points[rng.integers(len(points), size=POINTS_PER_CENTRE)].mean(axis=0)
+        if np.linalg.norm(centre) > 1e-6:
+            break
+    return centre
