@@ -32,6 +32,10 @@ class LeastSquares:
         """The fitted values BB†Y."""
         return self.basis @ (self.basis.T @ Y)
 
+    def misfit(self, Y: np.ndarray) -> float:
+        """The least value of ‖Y − BX‖_F."""
+        return float(np.linalg.norm(Y - self.project(Y)))
+
     def leverages(self) -> np.ndarray:
         """The diagonal of BB†."""
         return np.einsum("ij,ij->i", self.basis, self.basis)

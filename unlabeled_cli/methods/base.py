@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sigexp.errors import InputError
 from sigexp.parameters import check_estimator_parameters
 from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares, unshuffle
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,14 @@ class ShuffledRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     @abstractmethod
     def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
         """Solve for finite, C-ordered float64 B (n×d) and Y (n×m), and change neither."""
+
+
+def refit(
+    design: LeastSquares,
+    Y: np.ndarray,
+    permutation: np.ndarray,
+    n_iter: int = 0,
+    stop_reason: str = "closed form",
+) -> Solution:
+    """A permutation, with the least-squares coefficients under it."""
+    return Solution(design.solve(unshuffle(Y, permutation)), permutation, n_iter, stop_reason)

@@ -23,6 +23,10 @@ class Collapsed(ShuffledRegressor):
 
 def collapsed_fit(B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> np.ndarray:
     """The minimum-norm least-squares solution of the s×d system of block sums."""
-    # Centred columns leave the sums one short of full rank, by a rounding error that grows with n.
-    cutoff = max(B.shape) * np.finfo(float).eps
-    return np.linalg.lstsq(blocks.sums(B), blocks.sums(Y), rcond=cutoff)[0]
+    return np.linalg.lstsq(blocks.sums(B), blocks.sums(Y), rcond=rank_cutoff(B))[0]
+
+
+def rank_cutoff(B: np.ndarray) -> float:
+    """The relative size under which a singular value of B's block sums counts as zero."""
+    # The sums of centred columns add up to zero, but for a rounding error that grows with n.
+    return max(B.shape) * float(np.finfo(float).eps)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from sigexp.errors import InputError
 from unlabeled_cli.blocks import Blocks
-from unlabeled_cli.least_squares import LeastSquares, unshuffle
-from unlabeled_cli.methods.base import ShuffledRegressor, Solution
+from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.methods.base import ShuffledRegressor, Solution, refit
 
 
 class Oracle(ShuffledRegressor):
@@ -24,4 +24,4 @@ class Oracle(ShuffledRegressor):
         return super().fit(B, Y, blocks)
 
     def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
-        return Solution(LeastSquares(B).solve(unshuffle(Y, self._truth)), self._truth)
+        return refit(LeastSquares(B), Y, self._truth)

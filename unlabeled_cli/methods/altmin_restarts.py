@@ -1,0 +1,42 @@
+"""AltMin from many starts, as in Abid and Zou (2018)."""
+
+from itertools import chain
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from unlabeled_cli.assignment import Assigner
+from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares, unshuffle
+from unlabeled_cli.methods.altmin import Tolerance, alternate
+from unlabeled_cli.methods.base import ShuffledRegressor, Solution
+
+
+class AltMinRestarts(ShuffledRegressor):
+    """AltMin from the identity and from random permutations, keeping the lowest objective.
+
+    `n_iter_` and `stop_reason_` are those of the start that was kept.
+    """
+
+    def __init__(
+        self,
+        n_starts: PositiveInt = 100,
+        tol: Tolerance = 0.01,
+        max_iter: PositiveInt = 100,
+        random_state: NonNegativeInt | None = None,
+    ) -> None:
+        self.n_starts = n_starts
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
+        assigner = Assigner(Y, blocks)
+        design = LeastSquares(B)
+        rng = np.random.default_rng(self.random_state)
+        starts = chain([Y], (Y[blocks.random_permutation(rng)] for _ in range(1, self.n_starts)))
+        solutions = (
+            alternate(design, Y, assigner, design.project(start), self.tol, self.max_iter)
+            for start in starts
+        )
+        return min(solutions, key=lambda found: design.misfit(unshuffle(Y, found.permutation)))

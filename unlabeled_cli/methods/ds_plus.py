@@ -1,0 +1,126 @@
+"""The doubly stochastic relaxation DS+ of Slawski, Ben-David and Li (2020)."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from sigexp.errors import NotApplicable
+from unlabeled_cli.assignment import assign_costs
+from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.methods.base import ShuffledRegressor, Solution, refit
+
+MAX_ENTRIES = 4_000_000
+WEIGHT = 1.0
+STEP = 1.0
+RELAXATION = 1.7
+
+
+class DSPlus(ShuffledRegressor):
+    """Relax Pᵀ to a doubly stochastic matrix with a large trace, then round it.
+
+    Minimises ‖(I − BB†)DY‖_F over doubly stochastic D, zero between blocks, with trace at least
+    n − `max_displaced`. An experiment with a k-sparse shuffle sets that bound to k if it is None.
+    """
+
+    def __init__(
+        self,
+        max_displaced: NonNegativeInt | None = None,
+        tol: PositiveFloat = 1e-4,
+        max_iter: PositiveInt = 2000,
+    ) -> None:
+        self.max_displaced = max_displaced
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
+        if (entries := int(np.sum(blocks.sizes**2))) > MAX_ENTRIES:
+            raise NotApplicable(
+                f"ds_plus would need {entries:,} unknowns, the sum of the squared block sizes. Up "
+                f"to {MAX_ENTRIES:,} would fit, such as one block of {isqrt(MAX_ENTRIES):,} rows; "
+                "or use altmin."
+            )
+        if self.max_displaced is None and len(blocks) == 1:
+            raise NotApplicable("ds_plus needs blocks or a bound on k. Set max_displaced.")
+        design = LeastSquares(B)
+        min_trace = 0 if self.max_displaced is None else max(len(Y) - self.max_displaced, 0)
+        relaxed = relax(design, Y, blocks, min_trace, self.tol, self.max_iter)
+        permutation = np.arange(len(Y))
+        for members, matrices in zip(blocks.by_size(), relaxed.matrices, strict=True):
+            for rows, matrix in zip(members, matrices, strict=True):
+                permutation[rows] = rows[assign_costs(np.ascontiguousarray(-matrix.T))]
+        return refit(design, Y, permutation, relaxed.n_iter, relaxed.stop_reason)
+
+
+@dataclass(frozen=True)
+class Relaxed:
+    """The diagonal blocks of D, stacked as in `Blocks.by_size`, and how the solver ended."""
+
+    matrices: list[np.ndarray]
+    n_iter: int
+    stop_reason: str
+
+
+def relax(
+    design: LeastSquares, Y: np.ndarray, blocks: Blocks, min_trace: int, tol: float, max_iter: int
+) -> Relaxed:
+    """Douglas–Rachford splitting on the pair (D, U), with both halves in closed form.
+
+    One half asks that D's rows and columns sum to 1 and that U = DY. The other holds the signs
+    and the trace of D, and the objective ½‖(I − BB†)U‖².
+    """
+    n = len(Y)
+    Y = Y * (WEIGHT / (np.sqrt(np.mean(Y**2) * Y.shape[1]) or 1))
+    groups = [_Group(rows, Y) for rows in blocks.by_size()]
+    mixed = Y.copy()
+    for iteration in range(1, max_iter + 1):
+        shift = _trace_shift(np.concatenate([g.diagonal.ravel() for g in groups]), min_trace)
+        fitted = design.project(mixed)
+        shrunk = fitted + (mixed - fitted) / (1 + STEP)
+        movement = sum(group.advance(shift, mixed, shrunk) for group in groups)
+        if movement <= tol**2 * n:
+            return Relaxed([group.clipped for group in groups], iteration, "converged")
+    return Relaxed([group.clipped for group in groups], max_iter, "reached max_iter")
+
+
+class _Group:
+    """The splitting's state for all the blocks of one size."""
+
+    def __init__(self, rows: np.ndarray, Y: np.ndarray) -> None:
+        count, self.size = rows.shape
+        self.rows = rows
+        self.mean = Y[rows].mean(axis=1, keepdims=True)
+        self.centred = Y[rows] - self.mean
+        left, values, right = np.linalg.svd(self.centred, full_matrices=False)
+        self.ridge = right.mT * (values / (1 + values**2))[:, None] @ left.mT
+        self.state = np.tile(np.eye(self.size), (count, 1, 1))
+        self.diagonal = np.einsum("bii->bi", self.state)
+        self.clipped = self.state.copy()
+
+    def advance(self, shift: float, mixed: np.ndarray, shrunk: np.ndarray) -> float:
+        """Update D's state and these rows of U's, and return the squared gap between the halves."""
+        np.maximum(self.state, 0, out=self.clipped)
+        np.einsum("bii->bi", self.clipped)[:] = np.maximum(self.diagonal + shift, 0)
+
+        # Reflect, then project. The sums are 1 exactly when D − 11ᵀ/size is centred both ways.
+        matrix = 2 * self.clipped - self.state
+        matrix -= matrix.mean(axis=1, keepdims=True)
+        matrix -= matrix.mean(axis=2, keepdims=True)
+        target = 2 * shrunk[self.rows] - mixed[self.rows]
+        target -= target.mean(axis=1, keepdims=True)
+        matrix += (target - matrix @ self.centred) @ self.ridge
+        mixed_gap = self.mean + matrix @ self.centred - shrunk[self.rows]
+        matrix += 1 / self.size
+        matrix -= self.clipped
+
+        self.state += RELAXATION * matrix
+        mixed[self.rows] += RELAXATION * mixed_gap
+        return float(np.vdot(matrix, matrix) + np.vdot(mixed_gap, mixed_gap))
+
+
+def _trace_shift(diagonal: np.ndarray, min_trace: int) -> float:
+    """The least t ≥ 0 for which max(diagonal + t, 0) sums to at least `min_trace`."""
+    largest_sums = np.sort(diagonal)[::-1].cumsum()
+    return max(float(np.min((min_trace - largest_sums) / np.arange(1, len(diagonal) + 1))), 0.0)

@@ -1,0 +1,61 @@
+"""The group-lasso estimator of Slawski, Ben-David and Li (2020)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from unlabeled_cli.assignment import Assigner
+from unlabeled_cli.blocks import Blocks
+from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.methods.base import ShuffledRegressor, Solution, refit
+
+
+class L2Regularized(ShuffledRegressor):
+    """Treat displaced rows as outliers in a convex fit, then assign to its predictions.
+
+    Minimises ‖Y − BX − √n Ξ‖²_F/(2nm) + λ Σᵢ‖Ξᵢ‖₂ with λ = `penalty` × σ/√(nm), where σ is the
+    residual deviation of the naive fit. The coefficients are refitted after the assignment.
+    """
+
+    def __init__(
+        self, penalty: PositiveFloat = 1.0, tol: PositiveFloat = 1e-6, max_iter: PositiveInt = 500
+    ) -> None:
+        self.penalty = penalty
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
+        assigner = Assigner(Y, blocks)
+        design = LeastSquares(B)
+        threshold = self.penalty * design.misfit(Y) / np.sqrt(len(Y))
+        found = huber_fit(design.basis, Y, threshold, self.tol, self.max_iter)
+        return refit(design, Y, assigner.solve(found.Y_hat), found.n_iter, found.stop_reason)
+
+
+@dataclass(frozen=True)
+class HuberFit:
+    """Fitted values, and how the solver ended."""
+
+    Y_hat: np.ndarray
+    n_iter: int
+    stop_reason: str
+
+
+def huber_fit(
+    basis: np.ndarray, Y: np.ndarray, threshold: float, tol: float, max_iter: int
+) -> HuberFit:
+    """Minimise the Huber loss of the residual rows' norms, by reweighted least squares.
+
+    That loss, with threshold σ√m, is what remains of the objective once Ξ is minimised out.
+    """
+    Y_hat = basis @ (basis.T @ Y)
+    if threshold == 0:
+        return HuberFit(Y_hat, 0, "converged")
+    for iteration in range(1, max_iter + 1):
+        weights = threshold / np.maximum(np.linalg.norm(Y - Y_hat, axis=1), threshold)
+        weighted = basis.T * weights
+        previous, Y_hat = Y_hat, basis @ np.linalg.solve(weighted @ basis, weighted @ Y)
+        if np.linalg.norm(Y_hat - previous) <= tol * np.linalg.norm(Y):
+            return HuberFit(Y_hat, iteration, "converged")
+    return HuberFit(Y_hat, max_iter, "reached max_iter")
