@@ -146,6 +146,7 @@ def _numbers_the_columns(source: str, row: Row, below: Sequence[Row]) -> bool:
     if cells[0] == "0":
         raise InputError(
             f"{source}, row {row.number}: {', '.join(cells)} may be column names or data. For "
-            f"names, give {setting('header_row', row.number)}; for data, {setting('header_row', 0)}."
+            f"names, give {setting('header_row', row.number)}; for data, "
+            f"{setting('header_row', 0)}."
         )
     return False

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from sigexp.errors import InputError
 from sigexp.io.table_options import setting
 
-_MAX_LISTED = 30
+_MAX_LISTED = 20
 
 
 def tidy_name(name: str) -> str:
@@ -24,10 +24,15 @@ def _letters(name: str) -> str:
     )
 
 
+def shorten(items: Sequence[str]) -> str:
+    """A list for a message, cut short if it is long."""
+    more = f" and {len(items) - _MAX_LISTED} more" if len(items) > _MAX_LISTED else ""
+    return ", ".join(items[:_MAX_LISTED]) + more
+
+
 def list_names(names: Sequence[str]) -> str:
-    """Names for a message, cut short if there are many."""
-    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(f"{name!r:.60}" for name in names[:_MAX_LISTED]) + more
+    """Column names for a message."""
+    return shorten([f"{name!r:.60}" for name in names])
 
 
 def find_column(source: str, names: Sequence[str], wanted: str) -> int:

@@ -107,3 +107,14 @@ def cell_text(cell: str | float) -> str:
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
     return str(cell)
+
+
+def parse_list(cell: str) -> NDArray[np.float64] | None:
+    """The numbers of `[1, 2.5]` or of NumPy's `[1. 2.5]`, or None if the cell is no such list."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    try:
+        values = np.array(cell[1:-1].split("," if "," in cell else None), dtype=np.float64)
+    except ValueError:
+        return None
+    return values if len(values) > 1 else None

@@ -17,6 +17,7 @@ from sigexp.io.formats import check_file
 from sigexp.io.table_columns import Column, make_columns
 from sigexp.io.table_delimited import read_delimited
 from sigexp.io.table_names import find_column
+from sigexp.io.table_numbers import parse_list
 from sigexp.io.table_options import AUTOMATIC, TableOptions, setting
 from sigexp.io.table_parquet import read_parquet
 from sigexp.io.table_workbook import read_workbook
@@ -92,6 +93,30 @@ class Table:
             )
         return states == 1
 
+    def holds_lists(self, name: str) -> bool:
+        """Whether the cells are lists of numbers, as pandas writes a column of embeddings."""
+        cell = next((cell for cell in self._column(name).cells if cell != ""), "")
+        return isinstance(cell, str) and parse_list(cell) is not None
+
+    def lists(self, name: str) -> NDArray[np.float64]:
+        """A column of equally long lists of finite numbers, of shape (rows, length)."""
+        column = self._column(name)
+        lists = [parse_list(cell) for cell in column.text[self.rows]]
+        lengths = np.array([0 if values is None else len(values) for values in lists])
+        self._refuse(column, lengths == 0, "is not a list of numbers. Correct the cell.")
+        self._refuse(
+            column,
+            lengths != lengths[0],
+            f"does not have {lengths[0]} numbers like the first list. Correct the cell.",
+        )
+        matrix = np.array(lists)
+        self._refuse(
+            column,
+            ~np.isfinite(matrix).all(axis=1),
+            "has NaN or infinity. Correct the cell, or clear it.",
+        )
+        return matrix
+
     def missing(self, names: Sequence[str]) -> NDArray[np.bool_]:
         """The rows with a blank cell in these columns, or NA or infinity in a numeric one."""
         mask = np.zeros(len(self), dtype=bool)
@@ -104,7 +129,7 @@ class Table:
         return replace(self, rows=self.rows[selection])
 
     def complete(self, names: Sequence[str]) -> "Table":
-        """The rows with nothing missing in these columns. Unless `drop_missing`, that must be all."""
+        """Drop the rows that `missing` finds if the options say so, or else refuse the first."""
         missing = self.missing(names)
         if not missing.any():
             return self
@@ -112,11 +137,7 @@ class Table:
             first = self.take(np.flatnonzero(missing)[:1])
             for column in map(self._column, names):
                 first._refuse_missing(column, column.missing[first.rows], everywhere=missing.all())
-        warnings.warn(
-            f"{self.source}: left out {missing.sum():,} of {len(self):,} rows for a blank or "
-            "infinite cell.",
-            stacklevel=2,
-        )
+        warn_of_dropped_rows(self.source, missing)
         return self.take(~missing)
 
     @cached_property
@@ -170,6 +191,14 @@ def read_table(path: Path | str, options: TableOptions = AUTOMATIC) -> "Table":
         )
         rows = rows[:-1]
     return Table(grid.source, columns, grid.row_numbers, rows, options.drop_missing)
+
+
+def warn_of_dropped_rows(source: str, dropped: NDArray[np.bool_]) -> None:
+    """Say how many rows `drop_missing` cost."""
+    warnings.warn(
+        f"{source}: left out {dropped.sum():,} of {len(dropped):,} rows with a missing value.",
+        stacklevel=3,
+    )
 
 
 def _ends_with_totals(columns: Sequence[Column]) -> bool:

@@ -1,0 +1,36 @@
+"""Vectors in text files and workbooks: a column for each coordinate, or one column of lists."""
+
+from pathlib import Path
+
+from sigexp.errors import InputError
+from sigexp.io.table_layout import HEAD_ROWS
+from sigexp.io.table_options import TableOptions
+from sigexp.io.tables import read_table
+from sigexp.io.vector_columns import coordinate_columns, named_columns, only_list, refuse_hidden_ids
+from sigexp.io.vector_sources import InMemory
+
+
+class TableSource(InMemory):
+    """The rows that are left once the options have dropped any, and their places in the file."""
+
+    def __init__(self, path: Path, key: str | None, options: TableOptions) -> None:
+        with path.open("rb") as file:
+            if file.read(14) == b"%%MatrixMarket":
+                raise InputError(f"{path} is in MatrixMarket format. Save it as .npy or CSV.")
+        table = read_table(path, options)
+        names = named_columns(table.source, table.names, key) if key else table.names
+        lists = [name for name in names if table.holds_lists(name)]
+        if lists:
+            name = only_list(table.source, lists)
+            table = table.complete([name])
+            matrix = table.lists(name)
+        else:
+            if key is None:
+                numeric = [table.is_numeric(name) for name in names]
+                names = coordinate_columns(table.source, names, numeric)
+            table = table.complete(names)
+            matrix = table.numbers(names)
+            if key is None:
+                refuse_hidden_ids(table.source, names, matrix[:HEAD_ROWS])
+        super().__init__(table.source, matrix)
+        self.rows = table.rows
