@@ -18,6 +18,7 @@ from sigexp.io.table_numbers import (
     is_gap,
     is_number,
     is_quantity,
+    parse_list,
     parse_numbers,
     proven_mark,
 )
@@ -75,7 +76,18 @@ class Column:
     def missing(self) -> NDArray[np.bool_]:
         if self.is_numeric:
             return ~np.isfinite(self.parsed.values) & ~self.parsed.unreadable
+        if self.holds_lists:
+            return self.blank | np.array([not np.isfinite(values).all() for values in self.lists])
         return self.blank
+
+    @cached_property
+    def holds_lists(self) -> bool:
+        first = next((cell for cell in self.cells if cell != ""), "")
+        return isinstance(first, str) and len(parse_list(first)) > 1
+
+    @cached_property
+    def lists(self) -> list[NDArray[np.float64]]:
+        return [parse_list(cell) for cell in self.text]
 
     @cached_property
     def parsed(self) -> Parsed:

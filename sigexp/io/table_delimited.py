@@ -152,9 +152,10 @@ def _fit(path: Path, row: Row, model: Row, is_header: bool) -> list[str]:
     is_blank = not "".join(row.cells).strip()
     if is_blank or (len(row.cells) >= needed and not "".join(row.cells[width:]).strip()):
         return (row.cells + [""] * width)[:width]
+    count = "1 cell" if len(row.cells) == 1 else f"{len(row.cells)} cells"
     other = f"the header in row {model.number}" if is_header else f"row {model.number}"
     raise InputError(
-        f"{path}, row {row.number}: it has {len(row.cells)} cells, but {other} has {width}. "
+        f"{path}, row {row.number}: it has {count}, but {other} has {width}. "
         "Correct the row, and put quotation marks around a cell that contains the delimiter; or "
         f"give {setting('delimiter', 'CHAR')} or {setting('header_row', 'N')}."
     )

@@ -102,7 +102,7 @@ def _skip_titles(head: Sequence[Row]) -> int:
         if row.is_comment and not (row.is_mostly_numbers and len(row.filled) == usual):
             continue
         # pandas and R leave the column of row labels without a name.
-        unnamed = row.cells[0] == "" and len(row.filled) > 1
+        unnamed = row.cells[0] == "" and head[-1].cells[0] != ""
         if len(row.filled) + unnamed >= usual or row.is_mostly_numbers:
             following = head[index + 1 : index + 2]
             if not any(_is_fuller_header(below, row) for below in following):

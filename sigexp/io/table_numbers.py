@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -109,12 +110,9 @@ def cell_text(cell: str | float) -> str:
     return str(cell)
 
 
-def parse_list(cell: str) -> NDArray[np.float64] | None:
-    """The numbers of `[1, 2.5]` or of NumPy's `[1. 2.5]`, or None if the cell is no such list."""
-    if not (cell.startswith("[") and cell.endswith("]")):
-        return None
-    try:
-        values = np.array(cell[1:-1].split("," if "," in cell else None), dtype=np.float64)
-    except ValueError:
-        return None
-    return values if len(values) > 1 else None
+def parse_list(cell: str) -> NDArray[np.float64]:
+    """The numbers of `[1, 2.5]` or of NumPy's `[1. 2.5]`, and none if the cell is no such list."""
+    if cell.startswith("[") and cell.endswith("]"):
+        with suppress(ValueError):
+            return np.array(cell[1:-1].split("," if "," in cell else None), dtype=np.float64)
+    return np.empty(0)

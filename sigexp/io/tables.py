@@ -17,7 +17,6 @@ from sigexp.io.formats import check_file
 from sigexp.io.table_columns import Column, make_columns
 from sigexp.io.table_delimited import read_delimited
 from sigexp.io.table_names import find_column
-from sigexp.io.table_numbers import parse_list
 from sigexp.io.table_options import AUTOMATIC, TableOptions, setting
 from sigexp.io.table_parquet import read_parquet
 from sigexp.io.table_workbook import read_workbook
@@ -95,27 +94,18 @@ class Table:
 
     def holds_lists(self, name: str) -> bool:
         """Whether the cells are lists of numbers, as pandas writes a column of embeddings."""
-        cell = next((cell for cell in self._column(name).cells if cell != ""), "")
-        return isinstance(cell, str) and parse_list(cell) is not None
+        return self._column(name).holds_lists
 
     def lists(self, name: str) -> NDArray[np.float64]:
         """A column of equally long lists of finite numbers, of shape (rows, length)."""
         column = self._column(name)
-        lists = [parse_list(cell) for cell in column.text[self.rows]]
-        lengths = np.array([0 if values is None else len(values) for values in lists])
+        self._refuse_missing(column, column.missing[self.rows])
+        lists = [column.lists[row] for row in self.rows]
+        lengths = np.array([len(values) for values in lists])
         self._refuse(column, lengths == 0, "is not a list of numbers. Correct the cell.")
-        self._refuse(
-            column,
-            lengths != lengths[0],
-            f"does not have {lengths[0]} numbers like the first list. Correct the cell.",
-        )
-        matrix = np.array(lists)
-        self._refuse(
-            column,
-            ~np.isfinite(matrix).all(axis=1),
-            "has NaN or infinity. Correct the cell, or clear it.",
-        )
-        return matrix
+        unequal = f"does not have {lengths[0]} numbers like the first list. Correct the cell."
+        self._refuse(column, lengths != lengths[0], unequal)
+        return np.array(lists)
 
     def missing(self, names: Sequence[str]) -> NDArray[np.bool_]:
         """The rows with a blank cell in these columns, or NA or infinity in a numeric one."""

@@ -13,7 +13,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """The text of a file in `encoding`, or else in UTF-8, UTF-16 or Windows-1252."""
     match = from_bytes(
         path.read_bytes(),
-        cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
+        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else _USUAL_ENCODINGS,
         # Judged by its looks, "m²" in UTF-8 loses to "mÂ²". With no sample to judge, the first
         # encoding that decodes the whole file wins.
         steps=1,

@@ -11,8 +11,8 @@ from sigexp.io.table_names import find_column, list_names
 from sigexp.io.table_options import setting
 
 _LABEL = re.compile(
-    r"(.*[\s_.-])?(id|idx|index|label|class|target)|row(\W?(no|number|names?))?|no\.?|#"
-    r"|unnamed(_1|: 0(\.\d+)?)|__index_level_\d+__",
+    r"(.*[\s_.-])?(id|idx|label)|index|class|target|row([\s_.]?(index|no|number|names?))?"
+    r"|no\.?|#|unnamed(_1|: 0(\.\d+)?)|__index_level_\d+__",
     re.IGNORECASE,
 )
 _CHOOSE = f"choose the columns with {setting('key', 'FIRST:LAST')}"

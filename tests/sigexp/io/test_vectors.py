@@ -1,0 +1,272 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.io
+import scipy.sparse
+
+from sigexp.errors import InputError
+from sigexp.io import vector_sources
+from sigexp.io.tables import TableOptions
+from sigexp.io.vectors import open_vectors
+
+X = np.random.default_rng(0).normal(size=(23, 5)).astype(np.float32).astype(float)
+
+
+def texmex(path, X, dtype="<f4"):
+    records = np.empty(len(X), [("d", "<i4"), ("x", dtype, X.shape[1])])
+    records["d"], records["x"] = X.shape[1], X
+    records.tofile(path)
+
+
+def ann_benchmarks(path, X, **layout):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("train", data=X, **layout)
+        file["test"], file["neighbors"] = X[:3] + 1, np.zeros((3, 4), int)
+
+
+def mat73(path, X, **layout):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("gist", data=X.T, **layout).attrs["MATLAB_class"] = np.bytes_("double")
+        file.create_dataset("note", data=np.ones((4, 2), "u2")).attrs["MATLAB_class"] = b"char"
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def frame(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+def lists(path, X, kind):
+    table = pa.table({"id": range(len(X)), "emb": pa.array(X.tolist(), kind)})
+    pq.write_table(table, path, row_group_size=10)
+
+
+WRITERS = {
+    "a.npy": np.save,
+    "by_columns.npy": lambda path, X: np.save(path, np.asfortranarray(X)),
+    "big_endian.npy": lambda path, X: np.save(path, X.astype(">f4")),
+    "a.npz": lambda path, X: np.savez(path, X=X, labels=np.arange(len(X))),
+    "compressed.npz": lambda path, X: np.savez_compressed(path, X),
+    "by_columns.npz": lambda path, X: np.savez(path, np.asfortranarray(X)),
+    "a.FVECS": texmex,
+    "a.mat": lambda path, X: scipy.io.savemat(path, {"X": X, "n": 3, "note": "text"}),
+    "v73.mat": mat73,
+    "compressed_v73.mat": lambda path, X: mat73(path, X, chunks=(2, 4), compression="gzip"),
+    "a.hdf5": ann_benchmarks,
+    "chunked.h5": lambda path, X: ann_benchmarks(path, X, chunks=(4, 2), compression="gzip"),
+    "a.parquet": lambda path, X: frame(X).to_parquet(path, row_group_size=10),
+    "lists.parquet": lambda path, X: lists(path, X, pa.list_(pa.float64())),
+    "fixed_lists.parquet": lambda path, X: lists(path, X, pa.list_(pa.float32(), X.shape[1])),
+    "a.txt": np.savetxt,
+    "commented.mtx": lambda path, X: np.savetxt(path, X, "%26.17e", header="my vectors"),
+    "a.csv": lambda path, X: np.savetxt(path, X, delimiter=","),
+    "named.csv": lambda path, X: frame(X).to_csv(path, index=False),
+    "numbered.csv": lambda path, X: pd.DataFrame(X).to_csv(path, index=False),
+    "german.csv": lambda path, X: frame(X).to_csv(path, sep=";", decimal=",", index=False),
+    "german_bare.csv": lambda path, X: frame(X).to_csv(
+        path, sep=";", decimal=",", index=False, header=False
+    ),
+    "lists.csv": lambda path, X: pd.DataFrame({"text": "a, b", "emb": X.tolist()}).to_csv(path),
+    "a.xlsx": lambda path, X: frame(X).to_excel(path, index=False),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_windows(monkeypatch):
+    monkeypatch.setattr(vector_sources, "WINDOW_BYTES", 150)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_matrix(tmp_path, name):
+    WRITERS[name](tmp_path / name, X)
+    vectors = open_vectors(tmp_path / name)
+    whole = vectors.read()
+    assert vectors.shape == X.shape
+    assert whole.flags.c_contiguous and whole.flags.writeable and whole.dtype.isnative
+    np.testing.assert_allclose(whole, X, rtol=1e-15 if name.endswith("xlsx") else 0)
+    chunks = list(vectors.chunks(4))
+    assert [len(chunk) for chunk in chunks] == [4, 4, 4, 4, 4, 3]
+    np.testing.assert_array_equal(np.concatenate(chunks), whole)
+    for indices in ([22, 0, 7, 7, 10, 9], [[1, 21], [21, 2]], [11, 12], np.zeros(0, int)):
+        np.testing.assert_array_equal(vectors.take(indices), whole[np.array(indices)])
+    with pytest.raises(IndexError):
+        vectors.take([23])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_nan_is_named_or_dropped(tmp_path, name):
+    spoiled = X.copy()
+    spoiled[13, 2] = np.nan
+    WRITERS[name](tmp_path / name, spoiled)
+    with pytest.raises(InputError, match=rf"{name}.*row 1[345], column .*--drop-missing"):
+        open_vectors(tmp_path / name).take([1, 13])
+    with pytest.warns(UserWarning, match="left out 1 of 23"):
+        vectors = open_vectors(tmp_path / name, options=TableOptions(drop_missing=True))
+    np.testing.assert_allclose(vectors.read(), np.delete(X, 13, axis=0), rtol=1e-15)
+    np.testing.assert_allclose(vectors.take([13, 12]), X[[14, 12]], rtol=1e-15)
+    assert vectors.file_rows([13, 12]).tolist() == [14, 12]
+
+
+def test_a_later_chunk_names_the_files_row(tmp_path):
+    np.save(tmp_path / "a.npy", np.where(X[13, 2] == X, -np.inf, X))
+    with pytest.raises(InputError, match=r"row 13, column 2 \(counted from 0\): -inf"):
+        list(open_vectors(tmp_path / "a.npy").chunks(4))
+
+
+@pytest.mark.parametrize("name", [n for n in WRITERS if not n.endswith(("csv", "txt", "mtx"))])
+@pytest.mark.parametrize("share", [0.01, 0.6])
+def test_a_truncated_file_is_refused(tmp_path, name, share):
+    WRITERS[name](path := tmp_path / name, X)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match="truncated"):
+        open_vectors(path).read()
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "top", "result"),
+    [("a.bvecs", "u1", 255, np.float32), ("a.ivecs", "<i4", 2**31 - 1, np.float64)],
+)
+def test_integers_are_exact(tmp_path, name, dtype, top, result):
+    matrix = np.array([[0, 1, top], [3, top - 1, 5]])
+    texmex(tmp_path / name, matrix, dtype)
+    vectors = open_vectors(tmp_path / name)
+    assert vectors.read().dtype == result
+    assert vectors.read().tolist() == matrix.tolist()
+    assert vectors.take([1]).tolist() == matrix[1:].tolist()
+
+
+def test_vectors_of_unequal_length(tmp_path):
+    np.array([1, 5, 3, 5, 5, 5], "<i4").tofile(tmp_path / "a.ivecs")
+    pq.write_table(pa.table({"e": [[1.0, 2], [1.0], [1.0, 2, 3]]}), tmp_path / "a.parquet")
+    (tmp_path / "a.csv").write_text('e\n"[1, 2]"\n"[1, 2, 3]"\n')
+    messages = {
+        "ivecs": "have dimension 1",
+        "parquet": "row 1 .* has 1 ",
+        "csv": "row 3.* 2 numbers",
+    }
+    for suffix, message in messages.items():
+        with pytest.raises(InputError, match=message):
+            open_vectors(tmp_path / f"a.{suffix}").read()
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.zeros(4), r"shape \(4,\).*reshape\(1, -1\)"),
+        (np.zeros((2, 3, 4)), r"shape \(2, 3, 4\)"),
+        (np.zeros((0, 4)), "no vectors"),
+        (np.zeros((2, 2), complex), "complex128"),
+        (np.array([["a", "b"]]), "real numbers"),
+    ],
+)
+def test_what_is_no_matrix_is_refused(tmp_path, array, message):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=message):
+        open_vectors(tmp_path / "a.npy")
+
+
+class Marker:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.pkl"])
+def test_nothing_is_unpickled(tmp_path, name):
+    with (tmp_path / name).open("wb") as file:
+        (np.savez if name == "a.npz" else np.save)(file, np.array([[Marker(tmp_path / "ran")]]))
+    with pytest.raises(InputError, match="pickle"):
+        open_vectors(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_sparse_matrices_are_not_taken_for_vectors(tmp_path):
+    sparse = scipy.sparse.coo_array(X)
+    scipy.sparse.save_npz(tmp_path / "a.npz", sparse)
+    scipy.io.mmwrite(tmp_path / "a.mtx", sparse)
+    scipy.io.savemat(tmp_path / "a.mat", {"X": sparse})
+    for suffix, message in {"npz": "sparse", "mtx": "MatrixMarket", "mat": "no dense"}.items():
+        with pytest.raises(InputError, match=message):
+            open_vectors(tmp_path / f"a.{suffix}")
+
+
+def test_the_key_chooses_the_array(tmp_path):
+    ann_benchmarks(path := tmp_path / "a.hdf5", X)
+    assert open_vectors(path, default_key="test").shape == (3, 5)
+    assert open_vectors(path, "train", default_key="test").shape == X.shape
+    with pytest.raises(InputError, match=r"no array 'base'.*'test' \(3, 5\).*--key"):
+        open_vectors(path, "base")
+    np.savez(tmp_path / "a.npz", A=X, B=X[:2])
+    with pytest.raises(InputError, match="several arrays"):
+        open_vectors(tmp_path / "a.npz")
+    assert open_vectors(tmp_path / "a.npz", "B").shape == (2, 5)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: pd.DataFrame(X).to_csv(path),
+        lambda path: frame(X).assign(doc_id=range(100, 123), label=1).to_csv(path, index=False),
+        lambda path: frame(X).assign(word="cat").to_csv(path, index=False),
+        lambda path: frame(X).rename("w{}".format).to_csv(path, sep=" ", header=False),
+    ],
+)
+def test_ids_and_text_are_left_out_aloud(tmp_path, write):
+    write(tmp_path / "a.csv")
+    with pytest.warns(UserWarning, match="left out the ids.*--key"):
+        np.testing.assert_array_equal(open_vectors(tmp_path / "a.csv").read(), X)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_ids_under_another_name_need_the_key(tmp_path, suffix):
+    table, path = frame(X).assign(sku=np.arange(23) * 7 % 23), tmp_path / f"a.{suffix}"
+    getattr(table, f"to_{suffix}")(path, index=False)
+    with pytest.raises(InputError, match=r"'sku' looks like ids.*--key 'x0:x4'"):
+        open_vectors(path)
+    np.testing.assert_array_equal(open_vectors(path, "x0:x4").read(), X)
+    np.testing.assert_array_equal(open_vectors(path, "X3,:x1").read(), X[:, [3, 0, 1]])
+    assert open_vectors(path, ":").shape == (23, 6)
+
+
+def test_a_first_row_that_may_be_names_or_data(tmp_path):
+    (path := tmp_path / "a.csv").write_text("0,1,2\n5,3,1\n")
+    with pytest.raises(InputError, match=r"--header-row 1.*--header-row 0"):
+        open_vectors(path)
+    assert open_vectors(path, options=TableOptions(header_row=0)).shape == (2, 3)
+    assert open_vectors(path, options=TableOptions(header_row=1)).shape == (1, 3)
+
+
+MEASURE = """
+import re, sys
+from pathlib import Path
+import numpy as np
+from sigexp.io.vectors import open_vectors
+vectors = open_vectors(sys.argv[1])
+assert sum(map(len, vectors.chunks(10_000))) == 1_000_000
+vectors.take(np.arange(0, 1_000_000, 97))
+print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_a_large_file_never_becomes_resident(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (1_000_000, 100))
+    peak_kib = subprocess.check_output([sys.executable, "-c", MEASURE, tmp_path / "a.npy"])
+    assert int(peak_kib) * 1024 < (tmp_path / "a.npy").stat().st_size / 3
+
+
+def test_the_published_sift_files_agree_with_their_ground_truth(real_data):
+    base = open_vectors(real_data / "siftsmall_base.fvecs").read()
+    query = open_vectors(real_data / "siftsmall_query.fvecs").take([99])
+    truth = open_vectors(real_data / "siftsmall_groundtruth.ivecs").read()
+    assert ((base - query) ** 2).sum(axis=1).argmin() == truth[99, 0]
