@@ -21,9 +21,51 @@ class Secants:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, chosen: NDArray[np.integer] | NDArray[np.bool_]) -> "Secants":
+    def take(self, chosen: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Secants":
         """The pairs at the given positions, or under a mask."""
         return Secants(self.first[chosen], self.second[chosen], self.target[chosen])
+
+    @classmethod
+    def join(cls, parts: "list[Secants]") -> "Secants":
+        """All the pairs of one or more parts, in order."""
+        return cls(
+            np.concatenate([part.first for part in parts]),
+            np.concatenate([part.second for part in parts]),
+            np.concatenate([part.target for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class PairRule:
+    """Ω as two cut-offs on the distance, so that it never has to be stored.
+
+    A pair nearer than `near` has target 0. One at `far` or beyond has its distance as the target,
+    or the square of it. The pairs in between are left out.
+    """
+
+    near: float
+    far: float
+    squared: bool
+
+    @classmethod
+    def from_shares(
+        cls, distances: np.ndarray, near_share: float, far_share: float, squared: bool
+    ) -> "PairRule":
+        """The cut-offs that give these shares of `distances`. Equal distances stay together."""
+        count = len(distances)
+        near_count = min(_at_least_one(near_share, count), count - 1)
+        far_start = max(count - _at_least_one(far_share, count), near_count)
+        near, far = np.partition(distances, [near_count, far_start])[[near_count, far_start]]
+        # The margin keeps rounding from splitting a tie, and the cut-offs off any one pair.
+        near, far = float(near) * (1 - 1e-6), float(far) * (1 - 1e-6)
+        return cls(near if near_count else 0.0, far if far_start else 0.0, squared)
+
+    def select(self, pairs: Secants) -> Secants:
+        """Those of Ω, with their targets, from pairs that hold their distances."""
+        distances = pairs.target
+        target = np.where(distances < self.near, 0, distances**2 if self.squared else distances)
+        chosen = (distances < self.near) | (distances >= self.far)
+        return Secants(pairs.first, pairs.second, target).take(chosen)
 
 
 def all_pairs(X: NDArray[np.floating]) -> Secants:
@@ -38,8 +80,8 @@ def bre_pairs(X: NDArray[np.floating]) -> Secants:
     The rule of Kulis and Darrell (2009). Counts round down, to at least one.
     """
     pairs = all_pairs(X)
-    order = np.argsort(pairs.target, kind="stable")
-    n_far = max(1, int(FAR_SHARE * len(pairs)))
-    n_near = min(max(1, int(NEAR_SHARE * len(pairs))), len(pairs) - n_far)
-    pairs.target[order[:n_near]] = 0
-    return pairs.take(np.sort(np.concatenate([order[:n_near], order[-n_far:]])))
+    return PairRule.from_shares(pairs.target, NEAR_SHARE, FAR_SHARE, squared=False).select(pairs)
+
+
+def _at_least_one(share: float, count: int) -> int:
+    return max(1, int(share * count)) if share else 0
