@@ -12,6 +12,10 @@ class NotApplicable(InputError):
     """A method cannot apply to this problem, or it is past a stated limit. Its trial is skipped."""
 
 
+class RunBroken(Exception):
+    """A run cannot go on, as on a full disk, but its folder can be resumed. Commands exit 1."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, or else all of them."""
     known = sorted(choices)

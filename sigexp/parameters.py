@@ -1,15 +1,16 @@
 """A constructor's annotations are the schema of its YAML keys and of its Python arguments."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from sigexp.errors import InputError, suggest
+from sigexp.scalars import as_numbers, as_text
 
-_RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+_RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
 @cache
@@ -29,22 +30,32 @@ def _adapter(cls: type, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(annotation, config=_RULES)
 
 
-def validate(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`values`, converted to the types that the constructor declares. `prefix` leads each key."""
-    known = signature(cls)
-    checked = {}
-    for name, value in values.items():
-        if name not in known:
-            raise InputError(f"{prefix}{name}: unknown key. {suggest(str(name), known)}")
+def check_value(cls: type, name: str, value: Any, prefix: str = "") -> Any:
+    """One value, converted to the type that the constructor declares. `prefix` leads the key."""
+    if name not in signature(cls):
+        raise InputError(f"{prefix}{name}: unknown key. {suggest(str(name), signature(cls))}")
+    problems = []
+    # A number where text is wanted is read as it was typed; a lone item stands for a list of one.
+    for reading in (as_numbers, as_text, lambda v: [as_numbers(v)], lambda v: [as_text(v)]):
         try:
-            checked[name] = _adapter(cls, name).validate_python(value)
+            checked = _adapter(cls, name).validate_python(reading(value))
         except ValidationError as error:
-            wanted = "; or ".join(dict.fromkeys(item["msg"] for item in error.errors()))
-            raise InputError(f"{prefix}{name}: {value!r:.80} is not valid. {wanted}.") from None
-        if isinstance(value, bool) and type(checked[name]) in (int, float):
+            problems.append(error)
+            continue
+        if isinstance(value, bool) and type(checked) in (int, float):
             raise InputError(f"{prefix}{name}: {value!r} is not valid. Give a number.")
-    for name, parameter in known.items():
-        if parameter.default is parameter.empty and name not in checked:
+        return checked
+    wanted = "; or ".join(dict.fromkeys(item["msg"] for item in problems[0].errors()))
+    raise InputError(f"{prefix}{name}: {value!r:.80} is not valid. {wanted}.")
+
+
+def validate(
+    cls: type, values: Mapping[str, Any], prefix: str = "", supplied: Collection[str] = ()
+) -> dict[str, Any]:
+    """A constructor's arguments, converted. One without a default must be there, or `supplied`."""
+    checked = {name: check_value(cls, name, value, prefix) for name, value in values.items()}
+    for name, parameter in signature(cls).items():
+        if parameter.default is parameter.empty and name not in (*checked, *supplied):
             raise InputError(f"{prefix}{name}: this key is required. Give it a value.")
     return checked
 

@@ -1,0 +1,6 @@
+"""`python -m sigexp`."""
+
+from sigexp.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="sigexp")

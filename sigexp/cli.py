@@ -1,0 +1,65 @@
+"""The root command: finds the others, and turns errors into messages and exit statuses."""
+
+import signal
+import warnings
+from importlib.metadata import entry_points
+from typing import Any
+
+import click
+
+from sigexp import plugins
+from sigexp.commands.fetch import fetch
+from sigexp.commands.listing import list_command
+from sigexp.commands.merge import merge
+from sigexp.commands.report import report
+from sigexp.commands.resume import resume
+from sigexp.errors import InputError, RunBroken
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*plugins.names(plugins.COMMANDS), *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for entry in entry_points(group=plugins.COMMANDS, name=cmd_name):
+            return entry.load()
+        return super().get_command(ctx, cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except InputError as error:
+            raise _BadInput(str(error)) from None
+        except RunBroken as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of a pipe has left.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise _BadInput(
+                f"{place}{error.strerror or error}. Check the path, its permissions and free space."
+            ) from None
+        except MemoryError as error:
+            raise click.ClickException(f"out of memory ({error}). Use a smaller input.") from None
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(
+    cls=_Root,
+    commands=[resume, merge, report, list_command, fetch],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="sigexp")
+def main() -> None:
+    """Experiments and tools for shuffled regression and binary hashing."""

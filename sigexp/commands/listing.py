@@ -1,0 +1,95 @@
+"""`sigexp list`."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from sigexp import plugins
+from sigexp.errors import InputError
+from sigexp.registry import Registry
+
+
+def _entries(registry: Registry, hidden: set[str]) -> Iterator[list[str]]:
+    from sigexp.parameters import signature
+
+    for name in registry:
+        cls = registry.load(name)
+        keys = [
+            key if item.default is item.empty else f"{key}={item.default}"
+            for key, item in signature(cls).items()
+            if key not in hidden
+        ]
+        yield [name, (inspect.getdoc(cls) or "").partition("\n")[0]]
+        if keys:
+            yield ["", f"  {', '.join(keys)}"]
+
+
+def _print(title: str, rows: list[list[str]]) -> None:
+    from sigexp.report.text import align
+
+    click.echo(f"{title}\n{align([['', *row] for row in rows])}\n")
+
+
+def _methods() -> None:
+    for experiment in plugins.experiments():
+        hidden = {"random_state", *experiment.managed}
+        _print(f"sigexp {experiment.name}", list(_entries(experiment.methods, hidden)))
+
+
+def _datasets() -> None:
+    for experiment in plugins.experiments():
+        for key, registry in experiment.parts.items():
+            _print(f"sigexp {experiment.name}: {key}", list(_entries(registry, set())))
+
+
+def _configs() -> None:
+    from sigexp.config.search import ready_configs
+    from sigexp.config.yaml_reader import read_yaml
+
+    by_command: dict[str, list[list[str]]] = {}
+    for name, path in ready_configs().items():
+        try:
+            content = read_yaml(path)
+        except InputError as error:
+            content = {"description": f"unreadable: {error}"}
+        title = f"sigexp {content['command']} --config" if "command" in content else "Others"
+        by_command.setdefault(title, []).append([name, str(content.get("description", ""))])
+    for title, rows in by_command.items():
+        _print(title, rows)
+
+
+def _runs(parent: Path) -> None:
+    from sigexp.report.text import align
+    from sigexp.store.folder import RunFolder
+
+    rows = [["run", "command", "status", "ok", "failed", "skipped", "trials"]]
+    for path in sorted(parent.glob("*/metrics.csv")):
+        try:
+            folder = RunFolder.open(path.parent)
+            statuses = [folder.row_status(row) for row in folder.read().rows.values()]
+        except (InputError, OSError):
+            rows.append([str(path.parent), "", "unreadable", "", "", "", ""])
+            continue
+        counts = [*map(statuses.count, ("ok", "failed", "skipped")), folder.record.trials]
+        rows.append(
+            [str(path.parent), folder.record.experiment, folder.status(), *map(str, counts)]
+        )
+    click.echo(align(rows) if rows[1:] else f"There are no runs in {parent}.")
+
+
+@click.command("list")
+@click.argument("what", type=click.Choice(["methods", "datasets", "configs", "runs"]))
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="runs",
+    show_default=True,
+    help="Where to look for runs.",
+)
+def list_command(what: str, out: Path) -> None:
+    """List the methods, datasets, ready configs or runs."""
+    {"methods": _methods, "datasets": _datasets, "configs": _configs, "runs": lambda: _runs(out)}[
+        what
+    ]()

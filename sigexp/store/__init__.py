@@ -1,0 +1,1 @@
+"""The run folder, which only the parent process writes."""
