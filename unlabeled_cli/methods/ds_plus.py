@@ -13,8 +13,8 @@ from unlabeled_cli.least_squares import LeastSquares
 from unlabeled_cli.methods.base import ShuffledRegressor, Solution, refit
 
 MAX_ENTRIES = 4_000_000
-WEIGHT = 1.0
-STEP = 1.0
+# These two change the number of iterations, not the optimum.
+STEP = 0.1
 RELAXATION = 1.7
 
 
@@ -28,8 +28,8 @@ class DSPlus(ShuffledRegressor):
     def __init__(
         self,
         max_displaced: NonNegativeInt | None = None,
-        tol: PositiveFloat = 1e-4,
-        max_iter: PositiveInt = 2000,
+        tol: PositiveFloat = 1e-5,
+        max_iter: PositiveInt = 5000,
     ) -> None:
         self.max_displaced = max_displaced
         self.tol = tol
@@ -69,16 +69,17 @@ def relax(
     """Douglas–Rachford splitting on the pair (D, U), with both halves in closed form.
 
     One half asks that D's rows and columns sum to 1 and that U = DY. The other holds the signs
-    and the trace of D, and the objective ½‖(I − BB†)U‖².
+    and the trace of D, and the objective ‖(I − BB†)U‖_F.
     """
     n = len(Y)
-    Y = Y * (WEIGHT / (np.sqrt(np.mean(Y**2) * Y.shape[1]) or 1))
+    # With rows of about unit length, D and U weigh alike whatever the units of Y.
+    Y = Y / (np.linalg.norm(Y) / np.sqrt(n) or 1)
     groups = [_Group(rows, Y) for rows in blocks.by_size()]
-    mixed = Y.copy()
+    mixed, step = Y.copy(), STEP * np.sqrt(n)
     for iteration in range(1, max_iter + 1):
         shift = _trace_shift(np.concatenate([g.diagonal.ravel() for g in groups]), min_trace)
-        fitted = design.project(mixed)
-        shrunk = fitted + (mixed - fitted) / (1 + STEP)
+        residual = mixed - design.project(mixed)
+        shrunk = mixed - residual * (step / max(float(np.linalg.norm(residual)), step))
         movement = sum(group.advance(shift, mixed, shrunk) for group in groups)
         if movement <= tol**2 * n:
             return Relaxed([group.clipped for group in groups], iteration, "converged")
