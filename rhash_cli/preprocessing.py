@@ -50,7 +50,7 @@ class Preprocessing:
             return cls(metric, np.zeros(X.shape[1]), 1.0)
         with np.errstate(invalid="ignore", over="ignore"):
             mean = X.mean(axis=0, dtype=np.float64)
-        if not np.isfinite(mean).all():
+        if not (np.abs(mean) < 1e150).all():
             # The mean has spread the fault to every row, so look for it without the mean.
             rms_length(X, np.zeros_like(mean))
         scale = rms_length(X, mean) if metric == "euclidean" else 1.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from rhash_cli.datasets.base import Rows, Sizes, Split, VectorDataset, disjoint_rows, require_rows
 from sigexp.errors import InputError
+from sigexp.io.formats import check_file
 from sigexp.io.table_options import TableOptions
 from sigexp.io.vectors import Vectors, open_vectors
 
@@ -31,8 +32,10 @@ class File(TableOptions, VectorDataset):
         return [self.path]
 
     def sizes(self) -> Sizes:
-        # The file's time is part of the cache's key, so that an edited file is checked again.
-        rows = _checked_rows(self, self.path.stat().st_mtime_ns if self.path.exists() else 0)
+        check_file(self.path)
+        # The file's time and size are in the cache's key, so that an edited file is checked again.
+        status = self.path.stat()
+        rows = _checked_rows(self, status.st_mtime_ns, status.st_size)
         if rows < 4:
             raise InputError(f"{self.path} has {rows} vectors. A split needs at least 4.")
         spare = min(int(TEST_SHARE * rows), MAX_DEFAULT_TEST, rows - (self.train or 0))
@@ -51,7 +54,7 @@ class File(TableOptions, VectorDataset):
 
 
 @lru_cache(maxsize=16)
-def _checked_rows(dataset: File, modified: int) -> int:
+def _checked_rows(dataset: File, modified: int, size: int) -> int:
     """Read the whole file, so that a bad value is refused before the run, whatever the split."""
     vectors = dataset._open()
     return sum(len(chunk) for chunk in vectors.chunks(max(1, 2**22 // vectors.shape[1])))

@@ -29,4 +29,11 @@ class PhotoTourism(VectorDataset):
     def _as_file(self) -> File:
         # Despite its suffix, the file is plain rows of numbers and not MatrixMarket.
         (path,) = self.files()
-        return File(path=path, train=self.train, test=self.test, delimiter="space", header_row=0)
+        return File(
+            path=path,
+            key="1:128",
+            train=self.train,
+            test=self.test,
+            delimiter="space",
+            header_row=0,
+        )

@@ -24,8 +24,8 @@ class AGH(Hasher):
     """Signs of the eigenvectors of a graph that joins points through k-means anchors.
 
     With two layers, each eigenvector gives a second bit that splits both of its sides again (Liu,
-    Wang, Kumar and Chang, ICML 2011). Where the graph falls apart and leaves too few eigenvectors,
-    `nearest_anchors` is raised until there are enough.
+    Wang, Kumar and Chang, ICML 2011). The authors start `nearest_anchors` at 2 and advise tuning
+    it; 15 retrieves better. It is raised if the graph falls apart and has too few eigenvectors.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class AGH(Hasher):
         metric: Metric = "angular",
         layers: Literal[1, 2] = 1,
         anchors: Anchors = 300,
-        nearest_anchors: Annotated[int, Field(ge=2)] = 2,
+        nearest_anchors: Annotated[int, Field(ge=2)] = 15,
         random_state: int | None = None,
     ) -> None:
         super().__init__(n_bits, metric)

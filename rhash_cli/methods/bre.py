@@ -24,16 +24,16 @@ class BRE(LinearHasher):
     """Hyperplanes whose Hamming distances fit squared distances, by exact coordinate descent.
 
     Minimises ½ Σ (d_H/M − T)² over chosen pairs, with T the squared distance over its greatest
-    value, and with the linear kernel (Kulis and Darrell, NIPS 2009). `pairs` is `bre` for the
-    nearest 5% (with T = 0) and the farthest 2%, `random` for the rule of the authors' code, or
-    `all`. Pairs grow quadratically, so it trains on a sample of at most `max_points`.
+    value, and with the linear kernel (Kulis and Darrell, NIPS 2009). `pairs` is `random` for the
+    rule of the authors' code, `bre` for the nearest 5% (with T = 0) and the farthest 2%, or `all`.
+    Pairs grow quadratically, so it trains on a sample of at most `max_points`.
     """
 
     def __init__(
         self,
         n_bits: Bits = 32,
         metric: Metric = "angular",
-        pairs: PairRule = "bre",
+        pairs: PairRule = "random",
         anchors: Anchors = 50,
         max_points: Annotated[int, Field(ge=2, le=10_000)] = 2000,
         max_sweeps: PositiveInt = 500,

@@ -1,0 +1,90 @@
+"""Scoring 10,000 held-out MNIST images at k = 500, beside faiss's searches for the same MAP."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.harness import in_fresh_process, print_table
+from rhash_cli.datasets.mnist import MNIST
+from rhash_cli.experiment import EXPERIMENT, Options
+from rhash_cli.methods import METHODS
+from sigexp.experiment import Cell
+
+DATASET = MNIST(train=10_000, test=10_000)
+OPTIONS = Options(bits=30, k=500)
+
+
+@dataclass(frozen=True)
+class Scored:
+    first_seconds: float
+    """With the search for the true neighbours, which later methods share."""
+    later_seconds: float
+    map: float
+
+
+def prepare(name):
+    problem = EXPERIMENT.make_problem({"data": DATASET}, np.random.default_rng(0))
+    method = METHODS.load(name)(n_bits=OPTIONS.bits)
+    if "random_state" in method.get_params():
+        method.set_params(random_state=0)
+    return method.fit(problem.split.train), problem
+
+
+def ours(name, metrics):
+    method, problem = prepare(name)
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        score = EXPERIMENT.score(method, problem, Cell({}, OPTIONS, metrics))
+        times.append(time.perf_counter() - start)
+    return Scored(*times, score.metrics["map"])
+
+
+def with_faiss(name):
+    """The usual recipe, which breaks ties by row order and gives the MAP alone."""
+    import faiss
+
+    method, problem = prepare(name)
+    start = time.perf_counter()
+    points = method.preprocess(problem.split.test)
+    _, true = faiss.knn(points, points, OPTIONS.k + 1)
+    middle = time.perf_counter()
+    codes = method.transform(problem.split.test)
+    _, found = faiss.knn_hamming(codes, codes, OPTIONS.k + 1)
+    hits = [
+        np.isin(near[near != query][: OPTIONS.k], true[query]).mean()
+        for query, near in enumerate(found)
+    ]
+    end = time.perf_counter()
+    return Scored(end - start, end - middle, float(np.mean(hits)))
+
+
+def rows():
+    peer = in_fresh_process(with_faiss, "itq")
+
+    def row(label, measured):
+        scored = measured.result
+        ratio = scored.first_seconds / peer.result.first_seconds
+        return (
+            label,
+            scored.first_seconds,
+            ratio,
+            scored.later_seconds,
+            measured.peak_gib,
+            scored.map,
+        )
+
+    yield row("faiss: `map` of ITQ, ties by row order", peer)
+    yield row("`map` and `map_ranked` of ITQ", in_fresh_process(ours, "itq", ("map", "map_ranked")))
+    for name in ("itq", "mdsh"):
+        measured = in_fresh_process(ours, name, EXPERIMENT.default_metrics)
+        yield row(f"All six metrics of {name.upper()}", measured)
+
+
+if __name__ == "__main__":
+    print_table(
+        "Scoring 10,000 held-out MNIST images, 30 bits, k = 500",
+        ["Scores", "First method (s)", "Ratio to faiss", "Later methods (s)", "Peak GiB", "MAP"],
+        rows(),
+    )
