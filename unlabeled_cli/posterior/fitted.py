@@ -1,0 +1,54 @@
+"""The whole fit, from arrays to results in the caller's row order."""
+
+from functools import cached_property
+
+import numpy as np
+
+from unlabeled_cli.posterior.em import estimate
+from unlabeled_cli.posterior.inference import standard_errors
+from unlabeled_cli.posterior.layout import Layout
+from unlabeled_cli.posterior.matching import best_matching, pair_probabilities
+from unlabeled_cli.posterior.model import Model
+from unlabeled_cli.posterior.prior import LinkPrior
+from unlabeled_cli.posterior.starts import starts
+
+
+class Posterior:
+    """Runs EM. What needs sampling is computed when first asked for, so it keeps the data."""
+
+    def __init__(
+        self,
+        B: np.ndarray,
+        Y: np.ndarray,
+        layout: Layout,
+        prior: LinkPrior | None,
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        self._model = model = Model(B, Y, layout, prior)
+        self.estimate = estimate(model, starts(model), tol, max_iter)
+        self._last = last = self.estimate.last
+        self._partners = best_matching(model, last.state)
+        self.coef = model.design.basis_to_coef @ last.coef
+        self.permutation = np.full(len(Y), -1)
+        self.permutation[layout.responses] = layout.features[self._partners]
+
+    @cached_property
+    def standard_errors(self) -> np.ndarray:
+        """Of `coef`."""
+        return standard_errors(self._model, self._last, self._partners)
+
+    @cached_property
+    def match_probability(self) -> np.ndarray:
+        """Of each entry of `permutation`."""
+        probability = np.ones(len(self.permutation))
+        found = pair_probabilities(self._model, self._last.state, self._partners)
+        probability[self._model.layout.responses] = found
+        return probability
+
+    @property
+    def mismatch_rate(self) -> float:
+        """The expected share of wrong links: the given ones if they count, or else those found."""
+        if self._model.prior is not None:
+            return max(float(1 - self._last.fixed.mean()), 0.0)
+        return float(1 - self.match_probability[self.permutation >= 0].mean())
