@@ -1,0 +1,51 @@
+"""A linear map with one hidden layer beside it, and its derivatives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Network(NamedTuple):
+    """responses = X·linear + relu(X·inner + inner_bias)·outer + bias, all in float32."""
+
+    linear: np.ndarray
+    bias: np.ndarray
+    inner: np.ndarray
+    inner_bias: np.ndarray
+    outer: np.ndarray
+
+    @classmethod
+    def around(
+        cls, linear: np.ndarray, units: int, length: float, rng: np.random.Generator
+    ) -> "Network":
+        """A network that starts out equal to `linear`, for inputs of about this `length`."""
+        dimensions, bits = linear.shape
+        return cls(
+            linear=linear.astype(np.float32),
+            bias=np.zeros(bits, np.float32),
+            inner=rng.standard_normal((dimensions, units), np.float32) / length,
+            inner_bias=np.zeros(units, np.float32),
+            outer=np.zeros((units, bits), np.float32),
+        )
+
+    def activations(self, X: np.ndarray) -> np.ndarray:
+        """The outputs of the hidden layer."""
+        hidden = X @ self.inner
+        hidden += self.inner_bias
+        return np.maximum(hidden, 0, out=hidden)
+
+    def responses(self, X: np.ndarray, activations: np.ndarray) -> np.ndarray:
+        """Points × bits. A bit is 1 where its response is positive."""
+        return X @ self.linear + activations @ self.outer + self.bias
+
+    def gradient(self, X: np.ndarray, activations: np.ndarray, upstream: np.ndarray) -> "Network":
+        """A loss's gradient in each array, from its gradient in the responses."""
+        hidden = upstream @ self.outer.T
+        hidden *= activations > 0
+        return Network(
+            linear=X.T @ upstream,
+            bias=upstream.sum(axis=0),
+            inner=X.T @ hidden,
+            inner_bias=hidden.sum(axis=0),
+            outer=activations.T @ upstream,
+        )
