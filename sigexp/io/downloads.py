@@ -98,7 +98,7 @@ def _download(url: str, known_hash: str | None, path: Path) -> None:
             )
             # Pooch's file is private to its owner; a copy can be read by those who share the cache.
             shutil.copyfile(downloaded, temporary)
-    except (*ftplib.all_errors, ValueError) as error:
+    except (OSError, EOFError, ftplib.Error, ValueError) as error:
         raise InputError(
             f"Could not download {path.name}: {error}\nDownload {url} by other means and put it "
             f"at {path}, or set SIGEXP_DATA to a folder that holds it."
@@ -110,8 +110,7 @@ def _extract(bundle: Path, path: Path) -> None:
     try:
         with tarfile.open(bundle) as archive, replacing(path) as temporary:
             members = (m for m in archive if m.isfile() and Path(m.name).name == path.name)
-            member = next(members, None)
-            source = member and archive.extractfile(member)
+            source = next(map(archive.extractfile, members), None)
             if source is None:
                 raise tarfile.TarError("it has no such member")
             with temporary.open("wb") as target:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from sigexp.errors import InputError
-from sigexp.io.table_layout import HEAD_ROWS, Grid, Layout, Row, find_layout
-from sigexp.io.table_numbers import TEXT, is_number
+from sigexp.io.table_cells import SEPARATOR, Cells, Grid
+from sigexp.io.table_layout import HEAD_ROWS, Layout, Row, find_layout
+from sigexp.io.table_numbers import is_number
 from sigexp.io.table_options import TableOptions, setting
 from sigexp.io.text import read_text
 
@@ -21,7 +23,8 @@ from sigexp.io.text import read_text
 _DELIMITERS = "\t;|,"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-_BATCH_CELLS = 2**15
+# Few enough to stay in the cache, and to be gone before the garbage collector looks at them.
+_BATCH_ROWS = 256
 
 
 def read_delimited(path: Path, options: TableOptions) -> Grid:
@@ -41,14 +44,10 @@ def read_delimited(path: Path, options: TableOptions) -> Grid:
     names = _names(layout, data, delimiter)
     model = layout.header or data[0]
     body = chain(((row.number, row.cells) for row in data), records)
-    batches = list(_batches(path, body, Row(model.number, names or model.cells), bool(names)))
-    width = len(names or model.cells)
-    columns = [
-        np.concatenate([np.empty(0, TEXT), *(cells[index] for _, cells in batches)])
-        for index in range(width)
-    ]
-    numbers = np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in batches)])
-    return Grid(str(path), names, columns, numbers, width == 1 or delimiter in ", ")
+    numbers = array("q")
+    columns = _columns(_fitted(path, body, Row(model.number, names or model.cells), numbers))
+    point_is_decimal = len(columns) == 1 or delimiter in ", "
+    return Grid(str(path), names, columns, np.array(numbers), point_is_decimal)
 
 
 def _chosen_delimiter(choice: str | None) -> str | None:
@@ -128,34 +127,31 @@ def _names(layout: Layout, data: list[Row], delimiter: str) -> list[str] | None:
     return ["", *names] if labelled and delimiter != "," else names
 
 
-def _batches(
-    path: Path, records: Iterator[tuple[int, list[str]]], model: Row, is_header: bool
-) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-    """The row numbers and the columns of a few rows at a time, without the blank rows."""
-    width = len(model.cells)
-    while batch := list(islice(records, max(256, _BATCH_CELLS // width))):
-        rows = [
-            cells if len(cells) == width else _fit(path, Row(number, cells), model, is_header)
-            for number, cells in batch
-        ]
-        cells = np.strings.strip(np.array(rows, dtype=TEXT))
-        numbers = np.array([number for number, _ in batch])
-        if not (kept := (cells != "").any(axis=1)).all():
-            numbers, cells = numbers[kept], cells[kept]
-        yield numbers, list(cells.T)
-
-
-def _fit(path: Path, row: Row, model: Row, is_header: bool) -> list[str]:
-    """A row as wide as the model, if the two differ only in blank cells at their ends."""
+def _fitted(
+    path: Path, records: Iterator[tuple[int, list[str]]], model: Row, numbers: "array[int]"
+) -> Iterator[list[str]]:
+    """The rows that are not blank, as wide as the model. Their numbers are added to `numbers`."""
     width = len(model.cells)
     needed = max(index for index, cell in enumerate(model.cells, 1) if cell)
-    is_blank = not "".join(row.cells).strip()
-    if is_blank or (len(row.cells) >= needed and not "".join(row.cells[width:]).strip()):
-        return (row.cells + [""] * width)[:width]
-    count = "1 cell" if len(row.cells) == 1 else f"{len(row.cells)} cells"
-    other = f"the header in row {model.number}" if is_header else f"row {model.number}"
-    raise InputError(
-        f"{path}, row {row.number}: it has {count}, but {other} has {width}. "
-        "Correct the row, and put quotation marks around a cell that contains the delimiter; or "
-        f"give {setting('delimiter', 'CHAR')} or {setting('header_row', 'N')}."
-    )
+    for number, cells in records:
+        if not (cells and cells[0].strip()) and not "".join(cells).strip():
+            continue
+        if len(cells) != width:
+            if len(cells) < needed or "".join(cells[width:]).strip():
+                count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+                raise InputError(
+                    f"{path}, row {number}: it has {count}, but row {model.number} has {width}. "
+                    "Correct the row, and put quotation marks around a cell that contains the "
+                    f"delimiter; or give {setting('delimiter', 'CHAR')} or "
+                    f"{setting('header_row', 'N')}."
+                )
+            cells = (cells + [""] * width)[:width]
+        numbers.append(number)
+        yield cells
+
+
+def _columns(rows: Iterator[list[str]]) -> list[Cells]:
+    batches = []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        batches.append([SEPARATOR.join(column) for column in zip(*batch, strict=True)])
+    return [Cells(SEPARATOR.join(pieces)) for pieces in zip(*batches, strict=True)]

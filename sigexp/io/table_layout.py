@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sigexp.errors import InputError
 from sigexp.io.table_numbers import is_gap, is_number
 from sigexp.io.table_options import setting
@@ -43,21 +40,6 @@ class Row:
 class Layout:
     header: Row | None
     first_data_row: int
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The cells of a table, as a format's reader found them."""
-
-    source: str
-    """The file, and the sheet if it has any, for messages."""
-    names: Sequence[str] | None
-    """None where there is no header. An unnamed column has an empty name."""
-    columns: Sequence[np.ndarray]
-    """Stripped text; numbers; or, from a workbook, objects that are one or the other."""
-    row_numbers: NDArray[np.int64]
-    point_is_decimal: bool = True
-    """Whether files of this kind mean a fraction by 1.234, when no other cell settles it."""
 
 
 def find_layout(

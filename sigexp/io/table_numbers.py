@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-TEXT = np.dtypes.StringDType()
+from sigexp.io.table_cells import SEPARATOR
 
 BLANKS = frozenset(
     {"", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
@@ -51,7 +51,7 @@ def decimal_marks(cell: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number with either decimal mark."""
-    return bool(decimal_marks(cell))
+    return any(spelling.fullmatch(cell) for spelling in _SPELLINGS.values())
 
 
 def is_quantity(cell: str) -> bool:
@@ -69,11 +69,6 @@ def proven_mark(cells: Iterable[str]) -> str | None:
     return votes.most_common(1)[0][0] if votes else None
 
 
-def contains(cells: np.ndarray, character: str) -> NDArray[np.bool_]:
-    """Which cells of a text array have the character."""
-    return np.strings.find(cells, character) >= 0
-
-
 @dataclass(frozen=True)
 class Parsed:
     values: NDArray[np.float64]
@@ -81,33 +76,26 @@ class Parsed:
     unreadable: NDArray[np.bool_]
 
 
-def parse_numbers(cells: np.ndarray, decimal: str) -> Parsed:
-    """Read a text array, rounding each number correctly."""
-    unreadable = np.zeros(len(cells), dtype=bool)
-    # Python reads 1_000 as a number, and a point where the decimal mark is a comma.
-    unusual = contains(cells, "_") | contains(cells, "," if decimal == "." else ".")
-    plain = cells if decimal == "." else np.strings.replace(cells, ",", ".")
-    if not unusual.any():
+def parse_numbers(written: str, decimal: str) -> Parsed:
+    """Read cells that are joined by `SEPARATOR`, rounding each number correctly."""
+    # Python would read 1_000, and a point where the decimal mark is a comma. Spoil those.
+    plain = written.replace("_", "!")
+    plain = plain if decimal == "." else plain.replace(".", "!").replace(",", ".")
+    cells = plain.split(SEPARATOR)
+    values, unreadable = np.empty(len(cells)), np.zeros(len(cells), dtype=bool)
+    with suppress(ValueError):
+        return Parsed(np.array(cells, dtype=np.float64), unreadable)
+    originals = cells if plain == written else written.split(SEPARATOR)
+    for index, cell in enumerate(cells):
         try:
-            with np.errstate(over="ignore"):
-                return Parsed(plain.astype(np.float64), unreadable)
+            values[index] = float(cell)
         except ValueError:
-            pass
-    values = np.full(len(cells), math.nan)
-    spelling, to_python = _SPELLINGS[decimal], _TO_PYTHON[decimal]
-    for index, cell in enumerate(cells.tolist()):
-        if spelling.fullmatch(cell):
-            values[index] = float(cell.translate(to_python))
-        elif not is_gap(cell):
-            unreadable[index] = True
+            original = originals[index].strip()
+            if _SPELLINGS[decimal].fullmatch(original):
+                values[index] = float(original.translate(_TO_PYTHON[decimal]))
+            else:
+                values[index], unreadable[index] = math.nan, not is_gap(original)
     return Parsed(values, unreadable)
-
-
-def cell_text(cell: str | float) -> str:
-    """A stored number as a CSV file would have it: the key 7.0 is written 7."""
-    if isinstance(cell, float):
-        return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
-    return str(cell)
 
 
 def parse_list(cell: str) -> NDArray[np.float64]:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from sigexp.io.formats import import_extra, parsing
-from sigexp.io.table_layout import Grid
-from sigexp.io.table_numbers import TEXT
+from sigexp.io.table_cells import SEPARATOR, Cells, Grid
 
 
 def read_parquet(path: Path) -> Grid:
@@ -19,12 +18,10 @@ def read_parquet(path: Path) -> Grid:
     return Grid(str(path), table.column_names, columns, np.arange(1, len(table) + 1))
 
 
-def _cells(column: Any) -> np.ndarray:
-    import pyarrow as pa
+def _cells(column: Any) -> Cells:
+    from pyarrow import types
 
-    kind = column.type
-    # With a null among them, integers would become floats, and long ids would lose digits.
-    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
-        return column.to_numpy()
-    cells = ["" if cell is None else str(cell) for cell in column.to_pylist()]
-    return np.strings.strip(np.array(cells, dtype=TEXT))
+    if types.is_floating(column.type):
+        return Cells(SEPARATOR * (len(column) - 1), column.to_numpy().astype(np.float64))
+    # Integers too become text: as floats, long ids would lose digits.
+    return Cells.of(["" if cell is None else str(cell) for cell in column.to_pylist()])

@@ -14,15 +14,14 @@ import numpy as np
 
 from sigexp.errors import InputError
 from sigexp.io.formats import import_extra, parsing
-from sigexp.io.table_layout import HEAD_ROWS, Grid, Row, find_layout
-from sigexp.io.table_numbers import cell_text, is_number
+from sigexp.io.table_cells import Cells, Grid, cell_text
+from sigexp.io.table_layout import HEAD_ROWS, Row, find_layout
+from sigexp.io.table_numbers import is_number
 from sigexp.io.table_options import TableOptions, setting
 
 MAX_UNPACKED_BYTES = 2**31
 
 _LEADING_ZEROS = re.compile(r"00+")
-
-_Cells = dict[int, str | float]
 
 
 def read_workbook(path: Path, options: TableOptions) -> Grid:
@@ -42,10 +41,7 @@ def read_workbook(path: Path, options: TableOptions) -> Grid:
     ]
     layout = find_layout(source, head, options.header_row)
     numbers = [number for number in rows if number >= layout.first_data_row]
-    columns = [
-        np.array([rows[number].get(column, "") for number in numbers], dtype=object)
-        for column in used
-    ]
+    columns = [Cells.of([rows[number].get(column, "") for number in numbers]) for column in used]
     names = layout.header.cells if layout.header else None
     return Grid(source, names, columns, np.array(numbers, dtype=np.int64))
 
@@ -81,7 +77,7 @@ def _has_numbers(sheet: Any) -> bool:
     return sum(any(is_number(cell_text(cell)) for cell in row) for row in rows) > 1
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, _Cells]]:
+def _rows(sheet: Any) -> Iterator[tuple[int, dict[int, str | float]]]:
     """The filled cells of each row that has any, by column."""
     # Some programs record a wrong extent, which would cut the table short.
     sheet.reset_dimensions()
@@ -98,7 +94,7 @@ def _value(cell: Any) -> str | float:
         return str(value).upper()
     if isinstance(value, int) and _LEADING_ZEROS.fullmatch(cell.number_format):
         return str(value).zfill(len(cell.number_format))
-    if isinstance(value, int | float):
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**53):
         return value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()

@@ -1,7 +1,6 @@
 """A user's table, read the same however it was saved."""
 
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -66,8 +65,7 @@ class Table:
         """The cells as written, without surrounding spaces: 007 and 7 differ."""
         column = self._column(name)
         self._refuse_missing(column, column.blank[self.rows])
-        cells = column.text[self.rows].tolist()
-        return np.array([unicodedata.normalize("NFC", cell) for cell in cells], dtype=object)
+        return column.text[self.rows]
 
     def numbers(self, names: Sequence[str]) -> NDArray[np.float64]:
         """The finite values of the columns, of shape (rows, names)."""
@@ -193,7 +191,7 @@ def warn_of_dropped_rows(source: str, dropped: NDArray[np.bool_]) -> None:
 
 def _ends_with_totals(columns: Sequence[Column]) -> bool:
     """Whether the last row is labelled as a total, and some column does add up to it."""
-    if not any(_TOTAL.fullmatch(str(column.cells[-1])) for column in columns):
+    if not any(_TOTAL.fullmatch(column.cells.last) for column in columns):
         return False
     values = (column.parsed.values for column in columns if column.is_numeric)
     return any(

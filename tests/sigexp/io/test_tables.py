@@ -167,7 +167,7 @@ def test_a_typo_is_neither_a_category_nor_dropped(read, cell):
         ("", "is empty"),
         ("\n \n", "has no rows"),
         ("a,b\n", "no rows of data"),
-        ("a,b\n1,2\n3\n5,6\n", "row 3: it has 1 cell, but the header in row 1 has 2"),
+        ("a,b\n1,2\n3\n5,6\n", "row 3: it has 1 cell, but row 1 has 2"),
         ("a,b\n" + "1,2\n" * 300 + "3,4,5\n", "row 302: it has 3 cells"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "row 2: it has 4 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "row 3: a quotation mark"),
