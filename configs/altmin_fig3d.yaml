@@ -4,6 +4,7 @@ name: altmin_fig3d
 repetitions: 15
 data: {name: gaussian, n: 200, d: 20, m: 10, sigma: 0}
 shuffle: {name: k_sparse}
-methods: [altmin, rlus, l2_regularized, spectral, ds_plus]
+# The naive fit overstates the noise, so l2_regularized does best with a small penalty.
+methods: [altmin, rlus, {name: l2_regularized, penalty: 0.1}, spectral, ds_plus]
 sweep:
   shuffle.k: [100, 105, 110, 115, 120, 125, 130, 135, 140, 145, 150]

@@ -12,13 +12,11 @@ from unlabeled_cli.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted estimator's output, once checked. What it does not offer is None."""
+    """A fitted estimator, with its checked output."""
 
+    method: Any
     coef: np.ndarray
     permutation: np.ndarray
-    n_iter: int | None = None
-    standard_errors: np.ndarray | None = None
-    match_probability: np.ndarray | None = None
 
     @classmethod
     def of(cls, method: Any, problem: Problem) -> "Fit":
@@ -34,11 +32,7 @@ class Fit:
         codes = problem.draw.blocks.codes
         if (codes[permutation] != codes).any():
             raise ValueError("permutation_ moves a row out of its block")
-        probability = _read(method, "match_probability_", (n,))
-        if probability is not None and not (np.abs(probability - 0.5) <= 0.5 + 1e-6).all():
-            raise ValueError("match_probability_ is not between 0 and 1")
-        errors = _read(method, "standard_errors_", (d, m))
-        return cls(coef, permutation, getattr(method, "n_iter_", None), errors, probability)
+        return cls(method, coef, permutation)
 
 
 def _read(method: Any, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -78,16 +72,18 @@ def mismatch_rate(fit: Fit, problem: Problem) -> float:
 
 def coverage(fit: Fit, problem: Problem) -> float | None:
     """The share of the true coefficients that lie in their normal 95% intervals."""
-    if fit.standard_errors is None:
+    if (errors := _read(fit.method, "standard_errors_", fit.coef.shape)) is None:
         return None
-    return float(np.mean(np.abs(fit.coef - problem.coef) <= ndtri(0.975) * fit.standard_errors))
+    return float(np.mean(np.abs(fit.coef - problem.coef) <= ndtri(0.975) * errors))
 
 
 def calibration(fit: Fit, problem: Problem) -> tuple[list[float], list[float]] | None:
     """Each stated probability, to the nearest tenth, and the share of its pairs that are right."""
-    if fit.match_probability is None:
+    if (probability := _read(fit.method, "match_probability_", fit.permutation.shape)) is None:
         return None
-    tenths, group = np.unique(np.rint(10 * fit.match_probability).astype(int), return_inverse=True)
+    if not (np.abs(probability - 0.5) <= 0.5 + 1e-6).all():
+        raise ValueError("match_probability_ is not between 0 and 1")
+    tenths, group = np.unique(np.rint(10 * probability).astype(int), return_inverse=True)
     right = np.bincount(group, fit.permutation == problem.draw.permutation)
     return (tenths / 10).tolist(), (right / np.bincount(group)).tolist()
 
@@ -105,7 +101,7 @@ METRICS = {
     "relative_error_spectral": Metric("Relative error of X (spectral)", relative_error_spectral),
     "r2": Metric("R² on the unshuffled data", r2),
     "mismatch_rate": Metric("Share of rows mismatched", mismatch_rate),
-    "iterations": Metric("Iterations", lambda fit, _: fit.n_iter),
+    "iterations": Metric("Iterations", lambda fit, _: getattr(fit.method, "n_iter_", None)),
     "column_error": Metric("Error per column of X", column_error),
     "coverage": Metric("Coverage of 95% intervals", coverage),
 }

@@ -18,7 +18,7 @@ class RLUS(ShuffledRegressor):
     Without blocks the first stage is P = I. `tol`, `max_iter` and `n_iter_` concern the second.
     """
 
-    def __init__(self, tol: Tolerance = 0.01, max_iter: PositiveInt = 100) -> None:
+    def __init__(self, tol: Tolerance = 1e-4, max_iter: PositiveInt = 100) -> None:
         self.tol = tol
         self.max_iter = max_iter
 
