@@ -109,8 +109,12 @@ class Column:
             return "."
         if mark := self.chosen_mark or proven_mark(self.sample):
             return mark
-        habit = "." if self.point_is_decimal and "," not in written else None
-        return proven_mark(dict.fromkeys(Cells(written).text())) or self.table_mark() or habit
+        if mark := proven_mark(dict.fromkeys(Cells(written).text())):
+            return mark
+        if self.point_is_decimal and "," not in written:
+            # Another column's "1,2" may be a list of codes: enough to doubt, not to decide.
+            return None if self.table_mark() == "," else "."
+        return self.table_mark()
 
 
 def make_columns(grid: Grid, decimal: str | None) -> list[Column]:

@@ -33,8 +33,10 @@ def read_delimited(path: Path, options: TableOptions) -> Grid:
     encoded = io.BytesIO(read_text(path, options.encoding).encode())
     lines = io.TextIOWrapper(encoded, encoding="utf-8-sig")
     opening = list(islice(lines, 2 * HEAD_ROWS))
-    hint = _EXCEL_HINT.fullmatch(opening[0]) if opening else None
-    if hint:
+    first_line = "".join(opening[:1])
+    if first_line.startswith("%%MatrixMarket"):
+        raise InputError(f"{path} is in MatrixMarket format. Save it as .npy or CSV.")
+    if hint := _EXCEL_HINT.fullmatch(first_line):
         opening[0] = "\n"
     delimiter = _chosen_delimiter(options.delimiter) or (hint[1] if hint else _sniff(opening))
     records = _numbered(path, _split(chain(opening, lines), delimiter))

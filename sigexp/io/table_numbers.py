@@ -81,10 +81,12 @@ def parse_numbers(written: str, decimal: str) -> Parsed:
     # Python would read 1_000, and a point where the decimal mark is a comma. Spoil those.
     plain = written.replace("_", "!")
     plain = plain if decimal == "." else plain.replace(".", "!").replace(",", ".")
+    if SEPARATOR in plain:
+        with suppress(ValueError):
+            values = np.loadtxt([plain], delimiter=SEPARATOR, comments=None)
+            return Parsed(values, np.zeros(len(values), dtype=bool))
     cells = plain.split(SEPARATOR)
     values, unreadable = np.empty(len(cells)), np.zeros(len(cells), dtype=bool)
-    with suppress(ValueError):
-        return Parsed(np.array(cells, dtype=np.float64), unreadable)
     originals = cells if plain == written else written.split(SEPARATOR)
     for index, cell in enumerate(cells):
         try:

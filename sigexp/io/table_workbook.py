@@ -20,6 +20,7 @@ from sigexp.io.table_numbers import is_number
 from sigexp.io.table_options import TableOptions, setting
 
 MAX_UNPACKED_BYTES = 2**31
+MAX_CELLS = 50_000_000
 
 _LEADING_ZEROS = re.compile(r"00+")
 
@@ -35,6 +36,11 @@ def read_workbook(path: Path, options: TableOptions) -> Grid:
             sheet = _choose_sheet(path, workbook.worksheets, options.sheet)
             source, rows = f"{path}, sheet {sheet.title!r}", dict(_rows(sheet))
     used = sorted({column for cells in rows.values() for column in cells})
+    if len(rows) * len(used) > MAX_CELLS:
+        raise InputError(
+            f"{source} spans {len(rows):,} rows by {len(used):,} columns, and the limit for a "
+            f"workbook is {MAX_CELLS:,} cells. Save the table as CSV."
+        )
     head = [
         Row(number, [cell_text(cells.get(column, "")) for column in used])
         for number, cells in islice(rows.items(), HEAD_ROWS + (options.header_row or 0))

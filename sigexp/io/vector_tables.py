@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from sigexp.errors import InputError
 from sigexp.io.table_layout import HEAD_ROWS
 from sigexp.io.table_options import TableOptions
 from sigexp.io.tables import read_table
@@ -14,9 +13,6 @@ class TableSource(InMemory):
     """The rows that are left once the options have dropped any, and their places in the file."""
 
     def __init__(self, path: Path, key: str | None, options: TableOptions) -> None:
-        with path.open("rb") as file:
-            if file.read(14) == b"%%MatrixMarket":
-                raise InputError(f"{path} is in MatrixMarket format. Save it as .npy or CSV.")
         table = read_table(path, options)
         names = named_columns(table.source, table.names, key) if key else table.names
         lists = [name for name in names if table.holds_lists(name)]

@@ -60,8 +60,9 @@ def test_several_sheets_of_data_need_the_flag(tmp_path):
         read_table(path, TableOptions(sheet="second")).numbers(["y"])
 
 
-def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_workbook, "MAX_UNPACKED_BYTES", 1000)
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
+def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(table_workbook, limit, 10)
     with pytest.raises(InputError, match="limit for a workbook"):
         read_table(workbook(tmp_path, Data=ROWS))
 

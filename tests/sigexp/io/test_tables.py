@@ -172,11 +172,12 @@ def test_a_typo_is_neither_a_category_nor_dropped(read, cell):
         ("a,b\n1,5,2,5\n3,5,4,5\n", "row 2: it has 4 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "row 3: a quotation mark"),
         ("a,b,a\n1,2,3\n", "fits columns 1 .* and 3"),
+        ('a,codes\n1.234,"1,2"\n', "--decimal"),
         ("aa,b\n1,2\n", "no column 'a'. Did you mean 'aa'"),
         ("1.5,2\n3,4\n", "no column 'a'.*--header-row"),
         ("a,b\nkg,m\n1,2\n3,4\n", "row 2, column 'a': 'kg'"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_faults_are_named(read, content, message):
     with pytest.raises(InputError, match=message):
