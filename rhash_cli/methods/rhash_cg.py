@@ -1,0 +1,99 @@
+"""Robust hashing by column generation."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from rhash_cli.methods.base import Bits
+from rhash_cli.methods.rhash import Alpha, Eta, NearShare, Pairs, RHash, Rho, Targets, lsh_start
+from rhash_cli.minimax.column_generation import (
+    BATCH,
+    SAMPLE_PAIRS,
+    Limits,
+    generate_columns,
+    sample_pairs,
+)
+from rhash_cli.minimax.scan import Scanner, bound_dimensions
+from rhash_cli.pca import principal_axes
+from rhash_cli.preprocessing import Metric
+
+
+class RHashCG(RHash):
+    """RHash on the pairs that matter, for training sets whose pairs cannot be stored.
+
+    Solves on a random batch of pairs, fixes λ, and then alternates between scanning for violators
+    and solving again from the current W (section 2.3 of the paper). If `stop_reason_` is
+    "converged", no pair that `rule_` selects has |`lambda_`·d_H − target| above `delta_`.
+
+    Unlike the paper's, a scan also collects pairs that are close to violating, and a pair leaves
+    the active set only when that is full. Both keep the rounds from undoing each other.
+    """
+
+    def __init__(
+        self,
+        n_bits: Bits = 32,
+        metric: Metric = "angular",
+        pairs: Pairs = "all",
+        near_share: NearShare | None = None,
+        targets: Targets = "distance",
+        components: PositiveInt | None = None,
+        rho: Rho | None = None,
+        eta: Eta = 1.6,
+        alpha_start: Alpha = 3.0,
+        alpha_end: Alpha = 30.0,
+        anchor: bool = True,
+        iterations: PositiveInt = 150,
+        batch_size: Annotated[int, Field(ge=1, le=SAMPLE_PAIRS)] | None = None,
+        max_rounds: NonNegativeInt = 30,
+        max_scanned: PositiveFloat = 3e10,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_bits,
+            metric,
+            pairs,
+            near_share,
+            targets,
+            components,
+            rho,
+            eta,
+            alpha_start,
+            alpha_end,
+            anchor,
+            iterations,
+            random_state,
+        )
+        self.batch_size = batch_size
+        self.max_rounds = max_rounds
+        self.max_scanned = max_scanned
+
+    def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
+        pca = principal_axes(X)
+        axes, bounding = pca.axes[:, : self.components], bound_dimensions(pca)
+        start = lsh_start(axes, self.n_bits, rng)
+        leading = replace(pca, axes=pca.axes[:, : max(axes.shape[1], bounding)]).project(
+            X, np.float32
+        )
+        sample = sample_pairs(X, rng)
+        rule = self._rule(sample.target)
+        chosen = rule.select(sample)
+        batch = self.batch_size or min(-(-len(chosen) // 5), BATCH)
+        outcome = generate_columns(
+            np.ascontiguousarray(leading[:, : axes.shape[1]]),
+            self._variances(pca),
+            chosen.take(np.sort(rng.permutation(len(chosen))[:batch])),
+            Scanner(X, pca.mean, leading[:, :bounding], rule),
+            start,
+            self._settings(),
+            Limits(batch, self.max_rounds, self.max_scanned),
+            rng,
+        )
+        self._set_hyperplanes(axes @ outcome.weights, pca.mean)
+        self.cutoffs_ = np.array([rule.near, rule.far])
+        self.lambda_, self.delta_ = outcome.scale, outcome.trace[-1]
+        self.trace_ = np.array(outcome.trace)
+        self.n_iter_ = len(outcome.trace)
+        self.n_active_ = outcome.active
+        self.stop_reason_ = outcome.stop_reason
