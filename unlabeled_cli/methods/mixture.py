@@ -1,16 +1,16 @@
 """The mixture of right and wrong links."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import expit
 
 from sigexp.errors import InputError, NotApplicable
 from unlabeled_cli.blocks import Blocks
 from unlabeled_cli.least_squares import LeastSquares
-from unlabeled_cli.methods.base import ShuffledRegressor, Solution
+from unlabeled_cli.methods.base import Solution
+from unlabeled_cli.methods.linked import LinkedRegressor
 from unlabeled_cli.mixture.em import fit_mixture
 from unlabeled_cli.mixture.match_model import MatchModel
 from unlabeled_cli.mixture.rematch import rematch
@@ -20,7 +20,7 @@ SETTLED = 0.9999
 """Links that are at least this likely take no part in re-matching."""
 
 
-class Mixture(ShuffledRegressor):
+class Mixture(LinkedRegressor):
     """EM over right and wrong links, with sandwich standard errors, in time linear in the rows.
 
     Row i has the density πᵢ N(yᵢ; bᵢX, Σ) + (1 − πᵢ) f(yᵢ), where f is a Gaussian fitted to all
@@ -49,25 +49,9 @@ class Mixture(ShuffledRegressor):
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(
-        self,
-        B: ArrayLike,
-        Y: ArrayLike,
-        blocks: Any = None,
-        *,
-        safe: ArrayLike | None = None,
-        match_predictors: ArrayLike | None = None,
-    ) -> Self:
-        """`safe` marks links known to be right; `match_predictors` (n×q) has no intercept."""
-        self._evidence = safe, match_predictors
-        try:
-            return super().fit(B, Y, blocks)
-        finally:
-            del self._evidence
-
     def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
         n = len(B)
-        safe, predictors = _check_evidence(*self._evidence, n)
+        safe, predictors = self._read_evidence(n)
         design = LeastSquares(B)
         if not 0 < design.rank < n - 1:
             raise NotApplicable(
@@ -120,14 +104,5 @@ class Mixture(ShuffledRegressor):
 
         coef = design.basis_to_coef @ fit.coef @ to_responses
         coef += design.solve(Y - white @ to_responses)  # Constant responses have no white part.
-        return Solution(coef, permutation, fit.n_iter, "converged" if fit.converged else "max_iter")
-
-
-def _check_evidence(safe: Any, predictors: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
-    flags = np.zeros(n, bool) if safe is None else np.asarray(safe)
-    if flags.shape != (n,) or not np.isin(flags, (0, 1)).all():
-        raise InputError(f"safe: give one true or false for each of the {n} rows.")
-    values = np.empty((n, 0)) if predictors is None else np.asarray(predictors, dtype=float)
-    if values.ndim not in (1, 2) or len(values) != n or not np.isfinite(values).all():
-        raise InputError(f"match_predictors: give finite numbers for each of the {n} rows.")
-    return flags.astype(bool), values.reshape(n, -1)
+        reason = "converged" if fit.converged else "reached max_iter"
+        return Solution(coef, permutation, fit.n_iter, reason)

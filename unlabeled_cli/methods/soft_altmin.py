@@ -10,15 +10,15 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from sigexp.errors import InputError
 from sigexp.parameters import check_estimator_parameters
 from unlabeled_cli.blocks import Blocks
-from unlabeled_cli.methods.base import ShuffledRegressor, Solution
-from unlabeled_cli.methods.mixture import _check_evidence as check_evidence
+from unlabeled_cli.methods.base import Solution
+from unlabeled_cli.methods.linked import LinkedRegressor
 from unlabeled_cli.posterior.layout import Layout
 
 if TYPE_CHECKING:
     from unlabeled_cli.posterior.prior import LinkPrior
 
 
-class SoftAltMin(ShuffledRegressor):
+class SoftAltMin(LinkedRegressor):
     """EM over permutations: least squares on every possible match, weighted by its probability.
 
     The noise is Student's t, with a learned scatter matrix and tails. Pair probabilities are exact
@@ -40,25 +40,6 @@ class SoftAltMin(ShuffledRegressor):
         self.mismatch_rate = mismatch_rate
         self.tol = tol
         self.max_iter = max_iter
-
-    def fit(
-        self,
-        B: ArrayLike,
-        Y: ArrayLike,
-        blocks: Any = None,
-        *,
-        safe: ArrayLike | None = None,
-        match_predictors: ArrayLike | None = None,
-    ) -> Self:
-        """Fit one linked table, where Y[i] was given as the partner of B[i].
-
-        `safe` marks links known to be right; `match_predictors` (n×q) has no intercept.
-        """
-        self._evidence = safe, match_predictors
-        try:
-            return super().fit(B, Y, blocks)
-        finally:
-            del self._evidence
 
     def fit_unlinked(
         self, B: ArrayLike, Y: ArrayLike, feature_blocks: Any = None, response_blocks: Any = None
@@ -106,7 +87,7 @@ class SoftAltMin(ShuffledRegressor):
     def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
         from unlabeled_cli.posterior.prior import LinkPrior
 
-        safe, predictors = check_evidence(*self._evidence, len(B))
+        safe, predictors = self._read_evidence(len(B))
         codes = np.where(safe, len(blocks) + safe.cumsum(), blocks.codes)
         layout = Layout.from_codes(codes, codes)
         if layout.rows.max() == 1:

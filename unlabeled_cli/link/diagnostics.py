@@ -1,0 +1,169 @@
+"""Reasons to doubt a fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from sigexp.io.table_names import list_names
+from unlabeled_cli.link.data import LinkData
+from unlabeled_cli.link.fitting import WITH_ERRORS, Estimate, block_means, fit
+from unlabeled_cli.link.identification import ALL, Doubt, check_identification
+from unlabeled_cli.link.request import Request
+
+MAX_INFLATION = 1000
+RARE_LEVEL = 10
+SMALL_BLOCK = 20
+
+
+def diagnose(request: Request, data: LinkData, method: str, estimate: Estimate) -> list[Doubt]:
+    """Every doubt, those about the data before those about the fit."""
+    doubts = [*_check_terms(data), *_check_responses(data, estimate)]
+    unidentified = list(check_identification(data, estimate, request.mismatch_rate is not None))
+    doubts += unidentified
+    if "max_iter" in estimate.stop_reason:
+        message = f"{method} did not converge in {estimate.n_iter:,} iterations"
+        doubts.append(Doubt(f"{message}: the data say too little about the pairs.", ALL))
+    if method not in WITH_ERRORS:
+        message = (
+            f"{method} gives no standard errors or probabilities, and those of least squares on "
+            "its pairs would be far too small. mixture and soft_altmin give them."
+        )
+        return [*doubts, Doubt(message)]
+    if unidentified or not data.doubtful.any():
+        return doubts
+    if np.isnan(estimate.errors).any():
+        message = (
+            "some standard errors cannot be computed: the likelihood has no clear maximum, or "
+            "there are too many terms and responses. Use fewer."
+        )
+        doubts.append(Doubt(message))
+    doubts += _check_known_rate(request, data, method, estimate)
+    if method == "mixture":
+        return [*doubts, *_check_mixture(request, data, estimate)]
+    return [*doubts, *_check_surplus(data), *_check_block_means(data, estimate)]
+
+
+def _check_terms(data: LinkData) -> Iterator[Doubt]:
+    names = [data.terms.names[term] for term in data.kept]
+    constant = np.ptp(data.B, axis=0) == 0
+    for term, others in data.dependences.items():
+        columns = np.searchsorted(data.kept, others).tolist()
+        cause = (
+            "is constant"
+            if constant[columns].all()
+            else f"is a combination of {list_names([names[column] for column in columns])}, "
+            "whose estimates include its effect"
+        )
+        message = f"collinear features: {data.terms.names[term]!r} {cause}. Remove it from --x."
+        yield Doubt(message, columns)
+
+    varying = np.flatnonzero(~constant)
+    if len(varying) > 1:
+        correlations = np.corrcoef(data.B[:, varying].T)
+        inflation = np.diag(np.linalg.pinv(correlations, hermitian=True, rcond=1e-15))
+        if close := [names[column] for column in varying[inflation > MAX_INFLATION]]:
+            yield Doubt(
+                f"nearly collinear features: {list_names(close)} (variance inflation up to "
+                f"{inflation.max():.2g}). Their separate effects are poorly determined."
+            )
+    ones, zeros = (data.B == 1).sum(axis=0), (data.B == 0).sum(axis=0)
+    is_rare = (ones + zeros == len(data.B)) & ~constant & (np.minimum(ones, zeros) < RARE_LEVEL)
+    if rare := [names[column] for column in np.flatnonzero(is_rare)]:
+        yield Doubt(
+            f"fewer than {RARE_LEVEL} rows decide {list_names(rare)}, so one wrong pair can move "
+            "the estimate out of its interval. Merge rare levels."
+        )
+
+
+def _check_responses(data: LinkData, estimate: Estimate) -> Iterator[Doubt]:
+    if not data.doubtful.any():
+        return
+    for name, values, noise in zip(
+        data.response_names, data.Y.T, np.diag(estimate.noise), strict=True
+    ):
+        mode = stats.mode(values)
+        share = mode.count / len(values)
+        if share > 0.25 and mode.count > 5:
+            # A spike of equal values passes for the right links of a fit without noise.
+            yield Doubt(
+                f"{share:.0%} of {name!r} equal {mode.mode:g}, but the model is for a continuous "
+                "response with roughly normal noise. It does not suit a binary or count outcome.",
+                ALL if share > 0.45 or noise < 1e-6 * values.var() else None,
+            )
+
+
+def _check_known_rate(
+    request: Request, data: LinkData, method: str, estimate: Estimate
+) -> Iterator[Doubt]:
+    """Fit again with the rate free: a fit that is held to a wrong rate looks content with it."""
+    if not (known := request.mismatch_rate):
+        return
+    free = fit(method, replace(request, mismatch_rate=None, errors="sandwich"), data)
+    share, count = data.doubtful.mean(), data.doubtful.sum()
+    rate = free.mismatch_rate / share
+    gap = abs(rate - known)
+    if request.match_predictors and method == "mixture":
+        # There it is only a bound, so see how far it held the fit back.
+        gap = rate - estimate.mismatch_rate / share
+    error = np.fmax(free.mismatch_rate_error / share, 0.75 / np.sqrt(count))
+    if gap > 0.01 + 4 * error:
+        yield Doubt(
+            f"the data disagree with --mismatch-rate {known:g}: left free, the fit finds "
+            f"{rate:.0%} of the links in doubt wrong. Compare the estimates without that option."
+        )
+
+
+def _check_mixture(request: Request, data: LinkData, estimate: Estimate) -> Iterator[Doubt]:
+    (n, d), doubtful = data.B.shape, data.doubtful.mean()
+    rate = estimate.mismatch_rate / doubtful
+    right = n * (1 - estimate.mismatch_rate)
+    if rate > 0.1 and right < 10 * d:
+        yield Doubt(
+            f"only about {right:.0f} links seem right, for {d} terms. With so few, chance can make "
+            "a wrong fit look good, and intervals are too narrow. Use fewer features.",
+            ALL if right < 4 * d else None,
+        )
+    unexplained = np.linalg.solve(np.atleast_2d(np.cov(data.Y.T)), estimate.noise)
+    explained = len(unexplained) - np.trace(unexplained)  # R², summed over whitened responses.
+    if request.mismatch_rate is None and rate > 0.02 and explained < 0.3:
+        yield Doubt(
+            "weak signal: the features explain little of the responses, so the mismatch rate rests "
+            "on the noise being normal, and the slopes grow with that rate. If you know it, give "
+            "--mismatch-rate."
+        )
+    if request.block and np.median(data.sizes[data.response_blocks[data.doubtful]]) < SMALL_BLOCK:
+        yield Doubt(
+            "in blocks this small, mixture's model of a wrong link is rough, and its intervals can "
+            "be too narrow. soft_altmin suits them."
+        )
+
+
+def _check_surplus(data: LinkData) -> Iterator[Doubt]:
+    surplus = data.sizes - data.sizes.min(axis=1, keepdims=True)
+    features, responses = surplus.sum(axis=0)
+    if min(features, responses) > 0.02 * len(data.Y):
+        yield Doubt(
+            f"both files have extra rows ({features:,} and {responses:,}), so within a block each "
+            "probably lacks partners of the other's. Such rows are paired regardless, which draws "
+            "the slopes a little towards zero and makes the intervals too narrow."
+        )
+
+
+def _check_block_means(data: LinkData, estimate: Estimate) -> Iterator[Doubt]:
+    """The mean residual of a block with equal counts is free of the pairing, and tests the fit."""
+    whole = np.ptp(data.sizes, axis=1) == 0
+    residuals = block_means(data.Y, data.response_blocks)
+    residuals -= block_means(data.B, data.feature_blocks) @ estimate.coef
+    scaled = (residuals * np.sqrt(data.sizes[:, :1]))[whole]
+    squares = np.sum(scaled.T * np.linalg.solve(estimate.noise, scaled.T), axis=0)
+    # Medians, so that a few outliers raise no alarm.
+    ratios = squares / stats.chi2.median(data.Y.shape[1])
+    if stats.binom.sf(np.sum(ratios > 1) - 1, len(ratios), 0.5) < 1e-3 and np.median(ratios) > 1.5:
+        yield Doubt(
+            f"the blocks' mean residuals vary {np.median(ratios):.1f} times as much as the noise "
+            "allows. Blocks have effects of their own, true pairs lie across blocks, or the fit is "
+            "wrong; estimates and probabilities may be far off. Add features that describe the "
+            "blocks, or block on fewer columns."
+        )

@@ -1,0 +1,134 @@
+"""Whether the data identify the fit, by tests that hold however wrong the pairing is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from sigexp.io.table_names import list_names
+from unlabeled_cli.assignment import assign
+from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.link.data import LinkData
+from unlabeled_cli.link.fitting import Estimate, block_means
+
+LEVEL = 0.01
+SPARE_BLOCKS = 3
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A warning, and the columns of B whose standard errors it makes meaningless."""
+
+    message: str
+    withhold: list[int] | slice | None = None
+
+
+ALL = slice(None)
+
+
+def check_identification(data: LinkData, estimate: Estimate, rate_known: bool) -> Iterator[Doubt]:
+    """The signal must show in the given links or else in the blocks' means."""
+    if not data.doubtful.any():
+        return
+    B, Y = block_means(data.B, data.feature_blocks), block_means(data.Y, data.response_blocks)
+    in_links = 1.0
+    if data.linked:
+        within = data.B - B[data.feature_blocks], data.Y - Y[data.response_blocks]
+        in_links = _no_relation(*within, _spread(data.B), len(data.Y) - len(B))
+        if in_links < LEVEL:
+            return
+    weights = data.sizes.min(axis=1)
+    between_B, between_Y = (
+        (means - np.average(means, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+        for means in (B, Y)
+    )
+    in_means = _no_relation(between_B, between_Y, _spread(data.B), len(B) - 1)
+    d = data.B.shape[1]
+    if data.linked and in_means >= LEVEL:
+        anchored = rate_known or data.safe.sum() >= 10 * d
+        yield Doubt(
+            f"no signal: the responses show no relation to the features (p = {in_links:.2g}), so "
+            "right links cannot be told from wrong ones. There may be no effect, or most links "
+            "may be wrong. Do not rely on the probabilities or the mismatch rate.",
+            None if anchored else ALL,
+        )
+    elif len(B) < d + SPARE_BLOCKS:
+        yield Doubt(
+            f"too few blocks: {len(B)} cannot identify {d} terms, and other coefficients may fit "
+            "as well with other pairs. Add a blocking column or safe matches, or use fewer "
+            "features.",
+            ALL,
+        )
+    elif in_means >= LEVEL:
+        yield Doubt(
+            "no signal: the blocks' mean responses show no relation to their mean features "
+            f"(p = {in_means:.2g}). Re-matching finds a fit even in noise, and of either sign, so "
+            "rely on neither the estimates nor the pairs. Smaller blocks or safe matches help.",
+            ALL,
+        )
+    elif np.isfinite(estimate.errors).all():
+        yield from _check_signs(data, estimate, B, between_B)
+
+
+def _spread(matrix: np.ndarray) -> np.ndarray:
+    """Each column's length after centring; infinite if it is constant."""
+    lengths = np.linalg.norm(matrix - matrix.mean(axis=0), axis=0)
+    return np.where(np.ptp(matrix, axis=0) > 0, lengths, np.inf)
+
+
+def _no_relation(B: np.ndarray, Y: np.ndarray, spread: np.ndarray, dof: int) -> float:
+    """The p-value of Pillai's trace, which for one response is the F test. Both are centred."""
+    left, values, _ = np.linalg.svd(B / spread, full_matrices=False)
+    features = left[:, values > 1e-7]
+    responses = LeastSquares(Y).basis
+    p, m = features.shape[1], responses.shape[1]
+    s = min(p, m)
+    spare = s * (dof - p - m + s)
+    if spare <= 0 or dof <= p:
+        return 1.0
+    trace = np.sum((features.T @ responses) ** 2)
+    return float(stats.beta.sf(trace / s, p * m / 2, spare / 2))
+
+
+def _check_signs(
+    data: LinkData, estimate: Estimate, means: np.ndarray, between: np.ndarray
+) -> Iterator[Doubt]:
+    """Find the terms that hardly vary between blocks, and fit as well with the opposite sign.
+
+    If every block has one treated and one untreated row, swapping the two reverses the effect.
+    """
+    unmix = np.linalg.inv(np.linalg.cholesky(estimate.noise)).T
+    coef = estimate.coef @ unmix
+    spread = _spread(data.B)
+    scaled = between / spread
+    variance = np.diag(np.linalg.inv(scaled.T @ scaled + 1e-14 * np.eye(len(spread)))) / spread**2
+    unsettled = np.sum(coef**2, axis=1) < 9 * variance
+    claimed = (np.abs(estimate.coef) > 2 * estimate.errors).any(axis=1)
+    # Means that are only somewhat less precise than the fit are what any blocking gives.
+    sharper = (variance[:, None] * np.diag(estimate.noise) > 9 * estimate.errors**2).any(axis=1)
+    suspects = np.flatnonzero(unsettled & claimed & sharper).tolist()
+    if not suspects:
+        return
+    paired = estimate.partner >= 0
+    rows, blocks = estimate.partner[paired], data.response_blocks[paired]
+    Y, deviations = data.Y[paired] @ unmix, data.B[rows] - means[blocks]
+    fitted = data.B[rows] @ coef
+
+    def cost(predicted: np.ndarray) -> np.ndarray:
+        residuals = Y - predicted[assign(Y, predicted, blocks)]
+        return np.bincount(blocks, np.sum(residuals**2, axis=1))
+
+    ambiguous, best = set(), cost(fitted)
+    for terms in [[term] for term in suspects] + [suspects] * (len(suspects) > 1):
+        loss = cost(fitted - 2 * deviations[:, terms] @ coef[terms]) - best
+        if loss.sum() < 2 * np.linalg.norm(loss) + 4:
+            ambiguous.update(terms)
+    if ambiguous:
+        names = [data.terms.names[data.kept[term]] for term in sorted(ambiguous)]
+        yield Doubt(
+            f"the sign of {list_names(names)} is not identified: it hardly varies between the "
+            "blocks' means, and the opposite effect fits as well with other pairs. A few safe "
+            "matches would settle it.",
+            sorted(ambiguous | set(np.flatnonzero(np.isinf(spread)).tolist())),
+        )
