@@ -1,0 +1,119 @@
+"""Solve blocks that fit a cost matrix, any number of them in one compiled call."""
+
+import math
+
+import numpy as np
+
+from sigexp.jit import kernel
+from unlabeled_cli.assignment.dense import Table, make_table, reduce_columns, solve
+from unlabeled_cli.assignment.lanes import WIDTH, aligned, helper, load, padded, spread, store
+from unlabeled_cli.assignment.scaling import needs_polish, standardise
+
+
+@helper
+def _fill_costs(table: Table, y: np.ndarray, z: np.ndarray, n: int, tile: np.ndarray) -> None:
+    """Squared distances, with a row for each point of `z` and a column for each of `y`."""
+    m, width = y.shape[1], padded(n)
+    for k in range(m):
+        store(tile, (width - WIDTH) * m + k * WIDTH, spread(0.0))
+    for column in range(n):
+        at = column // WIDTH * WIDTH * m + column % WIDTH
+        for k in range(m):
+            tile[np.uintp(at + k * WIDTH)] = y[column, k]
+    # A band of columns stays in the cache while all rows pass, four at a time to share its loads.
+    band = WIDTH * max(4096 // (WIDTH * m), 1)
+    for first in range(0, width, band):
+        for a in range(0, n, 4):
+            b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+            for start in range(first, min(first + band, width), WIDTH):
+                sum_a = sum_b = sum_c = sum_d = spread(0.0)
+                for k in range(m):
+                    points = load(tile, start * m + k * WIDTH)
+                    to_a, to_b = points - spread(z[a, k]), points - spread(z[b, k])
+                    to_c, to_d = points - spread(z[c, k]), points - spread(z[d, k])
+                    sum_a, sum_b = sum_a + to_a * to_a, sum_b + to_b * to_b
+                    sum_c, sum_d = sum_c + to_c * to_c, sum_d + to_d * to_d
+                store(table.costs, a * width + start, sum_a)
+                store(table.costs, b * width + start, sum_b)
+                store(table.costs, c * width + start, sum_c)
+                store(table.costs, d * width + start, sum_d)
+
+
+@kernel()
+def match_blocks(
+    Y: np.ndarray,
+    Y_hat: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+    prices: np.ndarray,
+    permutation: np.ndarray,
+) -> bool:
+    """Write `permutation` for the blocks `order[start:stop]`, one for each row of `spans`.
+
+    `prices` has one for each row of `Y`, or NaN where there is none yet, and is updated.
+    It may be empty.
+    Returns False on meeting a value that is not finite.
+    """
+    m, largest = Y.shape[1], np.intp(0)
+    for block in range(len(spans)):
+        largest = max(largest, spans[block, 1] - spans[block, 0])
+    table, tile = make_table(largest), aligned(padded(largest) * m)
+    points = np.empty((2 * largest + 2, m))
+    y, z, means = points[:largest], points[largest:-2], points[-2:]
+    for block in range(len(spans)):
+        rows = order[spans[block, 0] : spans[block, 1]]
+        n = len(rows)
+        for i in range(n):
+            permutation[rows[i]] = rows[i]
+        for polish in (False, True):
+            extent = standardise(Y, Y_hat, rows, y, z, means, polish)
+            if math.isnan(extent):
+                return False
+            if extent == 0:
+                break
+            _fill_costs(table, y, z, n, tile)
+            if len(prices) == 0 or math.isnan(prices[rows[0]]):
+                reduce_columns(table, n)
+            else:
+                for i in range(n):
+                    table.prices[i] = prices[rows[i]]
+            solve(table, n, polish)
+            for i in range(n):
+                permutation[rows[table.column_of[i]]] = rows[i]
+                if len(prices):
+                    prices[rows[i]] = table.prices[i] - table.prices[0]
+            if not needs_polish(Y, Y_hat, rows, permutation, extent):
+                break
+    return True
+
+
+@kernel()
+def match_costs(cost: np.ndarray, permutation: np.ndarray) -> bool:
+    """Write the `permutation` of least total cost. Returns False if a cost is not finite."""
+    n, width = len(cost), padded(len(cost))
+    table, finite, huge = make_table(n), True, False
+    for row in range(n):
+        for column in range(n):
+            size = abs(cost[row, column])
+            finite &= size < np.inf
+            huge |= size > 1e280
+    if not finite:
+        return False
+    # Sums of costs must not overflow, and a power of two rounds nothing.
+    scale = 2.0**-100 if huge else 1.0
+    for row in range(n):
+        for column in range(n):
+            table.costs[row * width + column] = cost[row, column] * scale
+        for column in range(n, width):
+            table.costs[row * width + column] = 0.0
+    reduce_columns(table, n)
+    for plain in (False, True):
+        solve(table, n, plain)
+        dearest = total = 0.0
+        for row in range(n):
+            permutation[row] = table.column_of[row]
+            total += abs(table.costs[row * width + permutation[row]])
+            dearest = max(dearest, abs(table.prices[row]))
+        if dearest <= 1e3 * total:  # Else the prices' rounding may have hidden a better choice.
+            break
+    return True
