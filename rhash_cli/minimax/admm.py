@@ -42,7 +42,7 @@ def solve(
     """Run the whole α schedule from `weights`. λ is free unless `fixed_scale` is given."""
     target = problem.target
     mass = 1 / settings.rho if settings.rho else MASS_PER_PAIR * len(target)
-    scale = fixed_scale or _least_squares_scale(problem.hamming(weights), target)
+    scale = fixed_scale or least_squares_scale(problem.hamming(weights), target)
     ceiling = scale if settings.anchor else np.inf
     split, dual = np.zeros_like(target), np.zeros_like(target)
     descent = _Descent(problem, weights)
@@ -52,7 +52,7 @@ def solve(
         distances = descent.approach(split + target + dual, scale, alpha)
         split = prox_max_norm(scale * distances - target - dual, mass)
         if fixed_scale is None:
-            scale = min(_least_squares_scale(distances, split + target + dual), ceiling)
+            scale = min(least_squares_scale(distances, split + target + dual), ceiling)
         residual = scale * distances - target
         dual += settings.eta * (split - residual)
         trace.append(float(np.abs(residual).max()))
@@ -75,7 +75,8 @@ def prox_max_norm(point: np.ndarray, mass: float) -> np.ndarray:
         above = remaining
 
 
-def _least_squares_scale(distances: Matrix, goal: Matrix) -> float:
+def least_squares_scale(distances: Matrix, goal: Matrix) -> float:
+    """The λ > 0 that brings λ·distances nearest to `goal`."""
     return max(float(distances @ goal) / max(float(distances @ distances), _TINY), _TINY)
 
 
