@@ -61,7 +61,7 @@ class Experiment(ABC):
     """scikit-learn estimators. The runner sets `random_state` where the constructor has it."""
     parts: Mapping[str, Registry]
     """The config keys of the form `{name: ..., key: value}` that decide the data."""
-    options: type[Any] = NoOptions
+    options: type = NoOptions
     """A frozen dataclass of the field's other top-level keys, which never change the data."""
     columns: tuple[str, ...] = ()
     """Options that are a column even when they are not swept."""

@@ -22,7 +22,7 @@ class Registry:
     def __contains__(self, name: object) -> bool:
         return name in self._paths
 
-    def load(self, name: str) -> type[Any]:
+    def load(self, name: str) -> type:
         """The class of a registered name, or a researcher's own, named as `module:Class`."""
         if name in self._paths:
             return pkgutil.resolve_name(self._paths[name])

@@ -46,7 +46,7 @@ def tidy(key: str, value: Any, place: str, folder: Path) -> Any:
     return text.strip().lower() if key == "name" and ":" not in text else text.strip()
 
 
-def load_class(entry: Entry, registry: Registry, place: str) -> type[Any]:
+def load_class(entry: Entry, registry: Registry, place: str) -> type:
     """The class that an entry names."""
     if "name" not in entry:
         raise InputError(f"{place}: `name` is missing. Choose from: {', '.join(registry)}.")

@@ -40,7 +40,8 @@ class Cluster:
             raise InputError(
                 "--scheduler needs Dask. Install the `cluster` extra: pip install '.[cluster]'."
             ) from None
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Ours are the messages.
+        for name in ("distributed", "distributed.client"):  # They log a traceback for a lost link.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         self._address, self._job = address, job
         self._lanes: list[tuple[str, int]] = []
         self._refreshed = -_REFRESH_SECONDS

@@ -20,7 +20,9 @@ def estimate(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
 
 def _long(results: Results) -> pd.DataFrame:
     keys = [*results.axes, "method", "repetition", "problem"]
-    long = results.trials.melt(keys, list(results.metrics), var_name="metric", value_name="value")
+    long = results.trials.melt(
+        keys, list(results.metrics), var_name="metric", value_name="measured"
+    )
     long["metric"] = pd.Categorical(long["metric"], list(results.metrics), ordered=True)
     return long
 
@@ -31,17 +33,17 @@ def summarise(results: Results) -> pd.DataFrame:
     trials = results.trials
     flags = {f"n_{status}": trials["status"] == status for status in STATUSES}
     counts = trials[keys].assign(**flags).groupby(keys, observed=True).sum().reset_index()
-    return estimate(_long(results), [*keys, "metric"], "value").merge(counts, on=keys)
+    return estimate(_long(results), [*keys, "metric"], "measured").merge(counts, on=keys)
 
 
 def paired_differences(results: Results) -> pd.DataFrame:
     """Each method minus the reference, over the repetitions in which both saw the same data."""
-    long = _long(results).dropna(subset="value")
+    long = _long(results).dropna(subset="measured")
     is_reference = long["method"] == results.reference
     shared = [*results.axes, "repetition", "problem", "metric"]
-    reference = long.loc[is_reference, [*shared, "value"]]
+    reference = long.loc[is_reference, [*shared, "measured"]]
     pairs = long[~is_reference].merge(reference, on=shared, suffixes=("", "_reference"))
-    pairs["difference"] = pairs["value"] - pairs["value_reference"]
+    pairs["difference"] = pairs["measured"] - pairs["measured_reference"]
     differences = estimate(pairs, [*results.axes, "method", "metric"], "difference")
     differences.insert(len(results.axes) + 1, "reference", results.reference)
     return differences

@@ -1,0 +1,98 @@
+"""Against a real Dask scheduler and workers, all on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+
+import psutil
+import pytest
+from distributed import Client
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+RUN = "toy --repetitions 20 --set methods.mean.pause=0.05 --set metrics=[value,first,trace]"
+SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+class Dask:
+    def __init__(self, shell):
+        self.shell, self.workers = shell, []
+        self.scheduler = shell.spawn(
+            "scheduler --host 127.0.0.1 --port 0 --no-dashboard --dashboard-address 127.0.0.1:0 "
+            "--scheduler-file scheduler.json",
+            module="dask",
+            env=self.without_sigexp(),
+            **SILENT,
+        )
+        file = shell.folder / "scheduler.json"
+        shell.wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def without_sigexp(self):
+        self.shell.write("raise ImportError('No module named sigexp')", "hide/sigexp.py")
+        return os.environ | {"PYTHONPATH": str(self.shell.folder / "hide")}
+
+    def add_workers(self, count, **options):
+        line = (
+            f"worker {self.address} --host 127.0.0.1 --nthreads 1 --no-nanny --no-dashboard "
+            "--dashboard-address 127.0.0.1:0"
+        )
+        for _ in range(count):
+            home = self.shell.folder / f"worker{len(self.workers)}"
+            home.mkdir()
+            self.workers.append(
+                self.shell.spawn(line, module="dask", cwd=home, **SILENT, **options)
+            )
+        with Client(self.address) as client:
+            client.wait_for_workers(len(self.workers), timeout=120)
+
+
+def test_rows_equal_a_serial_runs_though_a_worker_is_killed(shell):
+    dask = Dask(shell)
+    dask.add_workers(2)
+    process = shell.spawn(f"{RUN} --scheduler {dask.address}")
+    run = shell.wait_for_rows(4)
+    (orphan,) = shell.wait_for(psutil.Process(dask.workers[0].pid).children)
+    dask.workers[0].kill()
+    assert len(shell.rows(run)) < 40
+    errors = process.communicate()[1].decode()
+    assert process.returncode == 0, errors
+    shell.wait_for_death(orphan.pid)
+    assert not psutil.Process(dask.workers[1].pid).children()
+    serial = shell.run(f"{RUN} --out serial")
+    assert shell.rows(run) == shell.rows(serial)
+    assert (run / "curves.csv").read_text() == (serial / "curves.csv").read_text()
+    assert not list(shell.folder.glob("worker*/**/*.csv"))
+
+    process = shell.spawn(f"{RUN} --scheduler {dask.address} --out lost")
+    run = shell.wait_for_rows(2, "lost")
+    dask.scheduler.kill()
+    errors = process.communicate()[1].decode()
+    assert process.returncode == 1
+    assert "lost the connection" in errors and "Traceback" not in errors, errors
+    shell("resume", run)
+    assert shell.rows(run) == shell.rows(serial)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")  # noqa: PTH110
+def test_a_worker_without_the_data_or_the_package_is_named(shell):
+    dask = Dask(shell)
+    dask.add_workers(1)
+    # This path leads to another file in each process, as it would on machines with their own disks.
+    data = ["--set", "data={name: file, path: /proc/self/cwd/x.txt}", "--scheduler", dask.address]
+    shell.write("1 2 3", "x.txt")
+    message = shell.refuse("toy", *data)
+    assert "the worker tcp://127.0.0.1" in message and "cannot read" in message
+    shell.write("1 2 4", "worker0/x.txt")
+    assert "x.txt differs" in shell.refuse("toy", *data)
+    dask.add_workers(1, env=dask.without_sigexp())
+    assert "Install sigexp" in shell.refuse(f"toy --scheduler {dask.address}")
+
+
+def test_an_unreachable_scheduler_is_refused(shell, monkeypatch):
+    monkeypatch.setattr("sigexp.execution.cluster._CONNECT_SECONDS", 1)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        assert f"no Dask scheduler answers at {address}" in shell.refuse("toy --scheduler", address)
