@@ -143,8 +143,9 @@ def _fitted(
                 count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
                 raise InputError(
                     f"{path}, row {number}: it has {count}, but row {model.number} has {width}. "
-                    "Correct the row, and put quotation marks around a cell that contains the "
-                    f"delimiter; or give {setting('delimiter', 'CHAR')} or "
+                    f"It begins with {cells[0][:30]!r}. Correct or delete it, and put quotation "
+                    "marks around a cell that contains the delimiter; or give "
+                    f"{setting('delimiter', 'CHAR')} or "
                     f"{setting('header_row', 'N')}."
                 )
             cells = (cells + [""] * width)[:width]

@@ -23,5 +23,6 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     ).best()
     if match is None or "\0" in str(match):
         expected = encoding or "UTF-8, UTF-16 with a byte-order mark or Windows-1252"
-        raise InputError(f"{path}: this is not text in {expected}. Save it as UTF-8.")
+        cause = "" if match is None else ", for it has NUL bytes"
+        raise InputError(f"{path}: this is not text in {expected}{cause}. Save it as UTF-8.")
     return str(match)

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sigexp.errors import InputError
 from sigexp.io import vector_sources
@@ -244,6 +246,36 @@ def test_a_first_row_that_may_be_names_or_data(tmp_path):
         open_vectors(path)
     assert open_vectors(path, options=TableOptions(header_row=0)).shape == (2, 3)
     assert open_vectors(path, options=TableOptions(header_row=1)).shape == (1, 3)
+
+
+PIECES = [
+    *',;\t "#.-\n\n\n\r',
+    "0",
+    "1",
+    "1.234",
+    "2,5",
+    "x",
+    "id",
+    "NA",
+    "[1, 2]",
+    "sep=;",
+    "Total",
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=30), st.sampled_from([None, 0, 2]), st.booleans())
+def test_any_text_gives_vectors_or_a_message(tmp_path_factory, pieces, header_row, drop):
+    (path := tmp_path_factory.getbasetemp() / "any.csv").write_bytes("".join(pieces).encode())
+    try:
+        matrix = open_vectors(
+            path, None, TableOptions(header_row=header_row, drop_missing=drop)
+        ).read()
+    except InputError as error:
+        assert "any.csv" in str(error)
+    else:
+        assert matrix.size and np.isfinite(matrix).all()
 
 
 MEASURE = """
