@@ -12,7 +12,7 @@ import numpy as np
 from sigexp.jit import kernel
 from unlabeled_cli.assignment.lanes import (
     WIDTH,
-    aligned,
+    to_cache_line,
     first_lane,
     helper,
     lane,
@@ -49,10 +49,16 @@ class Table(NamedTuple):
     queue: np.ndarray
 
 
-@kernel()
-def make_table(n: int) -> Table:
-    w = padded(n)
-    real, whole = aligned((n + 6) * w), np.empty(3 * n, np.intp)
+@helper
+def table_size(n: int) -> int:
+    """How many real numbers a table for `n` rows takes. It also takes 3n integers."""
+    return (n + 6) * padded(n) + 8
+
+
+@helper
+def make_table(n: int, spare: np.ndarray, whole: np.ndarray) -> Table:
+    """Lay a table out in the caller's arrays. Any real numbers left over follow the costs."""
+    w, real = padded(n), spare[to_cache_line(spare) :]
     return Table(
         real[6 * w :],
         real[:w],

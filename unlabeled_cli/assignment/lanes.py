@@ -18,8 +18,6 @@ from numba.core.cgutils import get_or_insert_function
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model
 
-from sigexp.jit import kernel
-
 WIDTH = 16
 
 # For functions that only compiled code calls. They allocate nothing, so they need no reference
@@ -183,9 +181,7 @@ def padded(count: int) -> int:
     return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
-@kernel()
-def aligned(size: int) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no load straddles two."""
-    spare = np.empty(size + 8)
-    skip = -np.intp(spare.ctypes.data) % 64 // 8
-    return spare[skip : skip + size]
+@register_jitable
+def to_cache_line(array: np.ndarray) -> int:
+    """How many numbers to skip, under 8, so that no load from `array` straddles two lines."""
+    return -np.intp(array.ctypes.data) % 64 // 8

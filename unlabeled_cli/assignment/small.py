@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from sigexp.jit import kernel
-from unlabeled_cli.assignment.dense import Table, make_table, reduce_columns, solve
-from unlabeled_cli.assignment.lanes import WIDTH, aligned, helper, load, padded, spread, store
+from unlabeled_cli.assignment.dense import Table, make_table, reduce_columns, solve, table_size
+from unlabeled_cli.assignment.lanes import WIDTH, helper, load, padded, spread, store
 from unlabeled_cli.assignment.scaling import needs_polish, standardise
 
 
@@ -39,26 +39,21 @@ def _fill_costs(table: Table, y: np.ndarray, z: np.ndarray, n: int, tile: np.nda
                 store(table.costs, d * width + start, sum_d)
 
 
-@kernel()
-def match_blocks(
+@helper
+def _match_each(
     Y: np.ndarray,
     Y_hat: np.ndarray,
     order: np.ndarray,
     spans: np.ndarray,
     prices: np.ndarray,
     permutation: np.ndarray,
+    real: np.ndarray,
+    whole: np.ndarray,
+    points: np.ndarray,
 ) -> bool:
-    """Write `permutation` for the blocks `order[start:stop]`, one for each row of `spans`.
-
-    `prices` has one for each row of `Y`, or NaN where there is none yet, and is updated.
-    It may be empty.
-    Returns False on meeting a value that is not finite.
-    """
-    m, largest = Y.shape[1], np.intp(0)
-    for block in range(len(spans)):
-        largest = max(largest, spans[block, 1] - spans[block, 0])
-    table, tile = make_table(largest), aligned(padded(largest) * m)
-    points = np.empty((2 * largest + 2, m))
+    largest = len(whole) // 3
+    table = make_table(largest, real, whole)
+    tile = table.costs[largest * padded(largest) :]
     y, z, means = points[:largest], points[largest:-2], points[-2:]
     for block in range(len(spans)):
         rows = order[spans[block, 0] : spans[block, 1]]
@@ -88,10 +83,32 @@ def match_blocks(
 
 
 @kernel()
-def match_costs(cost: np.ndarray, permutation: np.ndarray) -> bool:
-    """Write the `permutation` of least total cost. Returns False if a cost is not finite."""
+def match_blocks(
+    Y: np.ndarray,
+    Y_hat: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+    prices: np.ndarray,
+    permutation: np.ndarray,
+) -> bool:
+    """Write `permutation` for the blocks `order[start:stop]`, one for each row of `spans`.
+
+    `prices` has one for each row of `Y`, or NaN where there is none yet, and is updated.
+    It may be empty.
+    Returns False on meeting a value that is not finite.
+    """
+    m, n = Y.shape[1], np.intp(0)
+    for block in range(len(spans)):
+        n = max(n, spans[block, 1] - spans[block, 0])
+    real, whole = np.empty(table_size(n) + padded(n) * m), np.empty(3 * n, np.intp)
+    points = np.empty((2 * n + 2, m))
+    return _match_each(Y, Y_hat, order, spans, prices, permutation, real, whole, points)
+
+
+@helper
+def _match_costs(cost: np.ndarray, permutation: np.ndarray, real: np.ndarray, whole: np.ndarray) -> bool:
     n, width = len(cost), padded(len(cost))
-    table, finite, huge = make_table(n), True, False
+    table, finite, huge = make_table(n, real, whole), True, False
     for row in range(n):
         for column in range(n):
             size = abs(cost[row, column])
@@ -117,3 +134,10 @@ def match_costs(cost: np.ndarray, permutation: np.ndarray) -> bool:
         if dearest <= 1e3 * total:  # Else the prices' rounding may have hidden a better choice.
             break
     return True
+
+
+@kernel()
+def match_costs(cost: np.ndarray, permutation: np.ndarray) -> bool:
+    """Write the `permutation` of least total cost. Returns False if a cost is not finite."""
+    real, whole = np.empty(table_size(len(cost))), np.empty(3 * len(cost), np.intp)
+    return _match_costs(cost, permutation, real, whole)

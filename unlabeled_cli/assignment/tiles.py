@@ -13,7 +13,7 @@ import numpy as np
 from sigexp.jit import kernel
 from unlabeled_cli.assignment.lanes import (
     WIDTH,
-    aligned,
+    to_cache_line,
     first_lane,
     greatest,
     helper,
@@ -68,11 +68,16 @@ def tree_order(points: np.ndarray) -> np.ndarray:
     return order
 
 
+def _empty(size: int) -> np.ndarray:
+    spare = np.empty(size + 8)
+    return spare[to_cache_line(spare) :][:size]
+
+
 def _vectors(values: np.ndarray) -> np.ndarray:
     """`values` with its first axis cut into vectors and moved last. The last entry fills gaps."""
     filled = values[np.arange(padded(len(values))).clip(max=len(values) - 1)]
     moved = np.moveaxis(filled.reshape(-1, WIDTH, *values.shape[1:]), 1, -1)
-    result = aligned(moved.size).reshape(moved.shape)
+    result = _empty(moved.size).reshape(moved.shape)
     result[...] = moved
     return result
 
@@ -98,7 +103,7 @@ def make_tiles(points: np.ndarray, prices: np.ndarray) -> Tiles:
 def make_found(tiles: Tiles) -> Found:
     size = len(tiles.prices)
     first_items = np.empty(len(tiles.points), np.intp)
-    return Found(first_items, aligned(size), aligned(size), aligned(len(tiles.group_prices)))
+    return Found(first_items, _empty(size), _empty(size), _empty(len(tiles.group_prices)))
 
 
 @helper
