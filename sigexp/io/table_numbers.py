@@ -84,7 +84,8 @@ def parse_numbers(written: str, decimal: str) -> Parsed:
     if SEPARATOR in plain:
         with suppress(ValueError):
             values = np.loadtxt([plain], delimiter=SEPARATOR, comments=None)
-            return Parsed(values, np.zeros(len(values), dtype=bool))
+            if not np.isinf(values).any():
+                return Parsed(values, np.zeros(len(values), dtype=bool))
     cells = plain.split(SEPARATOR)
     values, unreadable = np.empty(len(cells)), np.zeros(len(cells), dtype=bool)
     originals = cells if plain == written else written.split(SEPARATOR)
@@ -97,6 +98,9 @@ def parse_numbers(written: str, decimal: str) -> Parsed:
                 values[index] = float(original.translate(_TO_PYTHON[decimal]))
             else:
                 values[index], unreadable[index] = math.nan, not is_gap(original)
+    # An id such as 695e0514 overflows, but it is no gap.
+    for index in np.flatnonzero(np.isinf(values)).tolist():
+        unreadable[index] = not is_gap(originals[index].strip())
     return Parsed(values, unreadable)
 
 

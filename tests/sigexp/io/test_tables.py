@@ -130,7 +130,7 @@ def test_other_cells_or_the_format_settle_the_mark(read, content, value):
     assert read(content).numbers(["a"])[0] == value
 
 
-@pytest.mark.parametrize("cell", ["", "inf", "-Infinity", "NaN", "n/a", "#DIV/0!", "1e999"])
+@pytest.mark.parametrize("cell", ["", "inf", "-Infinity", "NaN", "n/a", "#DIV/0!"])
 def test_a_missing_cell_is_named_or_dropped(read, cell):
     content = f"Title\n\na,b,unused\n1,2,\n3,{cell},\n5,6,\n"
     message = r"t\.csv, row 5, column 'b'.*--drop-missing.*drop_missing: true"
@@ -153,7 +153,9 @@ def test_in_text_only_a_blank_is_missing(read):
         table.text("country")
 
 
-@pytest.mark.parametrize("cell", ["about 5", "1_000", '"2,5"', "$5", "(5)", "5%", "0x10"])
+@pytest.mark.parametrize(
+    "cell", ["about 5", "1_000", '"2,5"', "$5", "(5)", "5%", "0x10", "695e0514"]
+)
 def test_a_typo_is_neither_a_category_nor_dropped(read, cell):
     table = read(f"a,b\n1.5,1\n{cell},2\n3.5,3\n", drop_missing=True).complete(["a"])
     assert table.is_numeric("a")
