@@ -1,5 +1,6 @@
 """Drawing methods on one pair of axes so that many stay apart, with or without colour."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,11 @@ _MOST_MARKERS = 15
 def literal(text: str) -> str:
     """Users' text, which Matplotlib must not read as mathematics, cut to fit a figure."""
     return (text if len(text) <= 48 else f"{text[:20]}…{text[-27:]}").replace("$", r"\$")
+
+
+def caption(text: str) -> str:
+    """An axis label, on as many lines as it needs."""
+    return "\n".join(map(literal, textwrap.wrap(text, 42, max_lines=3)))
 
 
 def _style(index: int) -> dict[str, Any]:
@@ -44,7 +50,7 @@ class Painter:
 
     def lines(self, axes: Axes, table: pd.DataFrame) -> None:
         """A line for each method, in its band."""
-        opacity = 0.18 if len(self.methods) <= _FEW_METHODS else 0.08
+        opacity = 0.18 if len(self.methods) <= _FEW_METHODS else 0.05
         for method, rows in table.sort_values("x").groupby("method", observed=True):
             style = _style(self.methods.index(method))
             axes.plot(rows["x"], rows["mean"], markevery=len(rows) // _MOST_MARKERS + 1, **style)

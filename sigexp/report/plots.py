@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from sigexp.report.marks import Painter, literal
+from sigexp.report.marks import Painter, caption, literal
 from sigexp.report.results import Results
 from sigexp.report.statistics import estimate
 
@@ -121,12 +121,12 @@ def _draw(
     if logarithmic:  # An interval that reaches below zero would fill the axis.
         panel = panel.assign(ci_low=panel["ci_low"].clip(lower=panel["mean"] / 10))
     if not layout.x_label:
-        axes.set(xlabel=literal(layout.y_label), xscale="log" if logarithmic else "linear")
+        axes.set(xlabel=caption(layout.y_label), xscale="log" if logarithmic else "linear")
         painter.dots(axes, panel)
         for value in predicted["mean"].unique():
             axes.axvline(value, **_PREDICTION_STYLE)
         return
-    axes.set(xlabel=literal(layout.x_label), ylabel=literal(layout.y_label))
+    axes.set(xlabel=caption(layout.x_label), ylabel=caption(layout.y_label))
     axes.set_yscale("log" if logarithmic else "linear")
     painter.lines(axes, panel)
     for _, rows in predicted.sort_values("x").groupby("method", observed=True):
