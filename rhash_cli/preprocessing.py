@@ -59,7 +59,7 @@ class Preprocessing:
     def apply(self, X: np.ndarray, first_row: int = 0) -> np.ndarray:
         """The points, as float32. A zero vector stays zero. Errors count from `first_row`."""
         points = np.empty(X.shape, np.float32)
-        for rows in row_chunks(*X.shape, _ELEMENTS):
+        for rows in row_chunks(len(X), X.shape[1], _ELEMENTS):
             # Centring in float64 keeps the digits of data that lies far from the origin.
             centred = np.subtract(X[rows], self.mean, dtype=np.float64)
             lengths = np.sqrt(_squared_lengths(centred, first_row + rows.start))
@@ -75,7 +75,7 @@ def rms_length(X: np.ndarray, centre: np.ndarray) -> float:
     """The root mean square distance of the rows from `centre`."""
     total = sum(
         _squared_lengths(X[rows] - centre, rows.start).sum()
-        for rows in row_chunks(*X.shape, _ELEMENTS)
+        for rows in row_chunks(len(X), X.shape[1], _ELEMENTS)
     )
     return float(np.sqrt(total / len(X)))
 

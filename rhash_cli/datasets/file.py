@@ -35,7 +35,14 @@ class File(TableOptions, VectorDataset):
         check_file(self.path)
         # The file's time and size are in the cache's key, so that an edited file is checked again.
         status = self.path.stat()
-        rows = _checked_rows(self, status.st_mtime_ns, status.st_size)
+        return self._sizes_among(_checked_rows(self, status.st_mtime_ns, status.st_size))
+
+    def load(self, rng: np.random.Generator) -> Split:
+        vectors = self._open()
+        rows = disjoint_rows(self._sizes_among(len(vectors)), len(vectors), rng)
+        return Split(vectors.take(rows.train), vectors.take(rows.test))
+
+    def _sizes_among(self, rows: int) -> Sizes:
         if rows < 4:
             raise InputError(f"{self.path} has {rows} vectors. A split needs at least 4.")
         spare = min(int(TEST_SHARE * rows), MAX_DEFAULT_TEST, rows - (self.train or 0))
@@ -43,11 +50,6 @@ class File(TableOptions, VectorDataset):
         sizes = Sizes(self.train or max(2, rows - test), test)
         require_rows(sizes, rows)
         return sizes
-
-    def load(self, rng: np.random.Generator) -> Split:
-        vectors = self._open()
-        rows = disjoint_rows(self.sizes(), vectors.shape[0], rng)
-        return Split(vectors.take(rows.train), vectors.take(rows.test))
 
     def _open(self) -> Vectors:
         return open_vectors(self.path, self.key, self)

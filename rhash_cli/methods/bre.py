@@ -98,7 +98,8 @@ def descend(
     errors = -pairs.target
     for bits in responses > 0:
         errors += (bits[pairs.first] != bits[pairs.second]) / n_bits
-    objective, idle, trace = errors @ errors / 2, 0, []
+    objective, idle = errors @ errors / 2, 0
+    trace: list[float] = []
     while idle < IDLE_SWEEPS and len(trace) < max_sweeps:
         for bit, anchor in enumerate(chosen[np.arange(n_bits), rng.integers(count, size=n_bits)]):
             normals[bit] += X[anchor] * update_weight(
