@@ -12,7 +12,6 @@ import numpy as np
 from sigexp.jit import kernel
 from unlabeled_cli.assignment.lanes import (
     WIDTH,
-    to_cache_line,
     first_lane,
     helper,
     lane,
@@ -23,15 +22,14 @@ from unlabeled_cli.assignment.lanes import (
     padded,
     spread,
     store,
+    to_cache_line,
     where,
 )
 
-TIE = 2.0**-48
-SMALL = 100
 PATIENCE = 6.0
-EPS = 0.5
-PHASES = 4
-LEAVE = 64
+"""Row scans for each row, past which an auction is cheaper than going on by paths."""
+NO_AUCTION = 100
+"""Up to this many rows, it never is."""
 
 
 class Table(NamedTuple):
@@ -164,7 +162,7 @@ def _augment(table: Table, n: int, root: int) -> int:
             best_free = minimum(new + load(table.taken, start), best_free)
         reached = least(best)
         # Among columns that tie, up to rounding, a free one wins and ends the search.
-        tied = reached + TIE * abs(base)
+        tied = reached + 2.0**-48 * abs(base)
         if best_free <= spread(tied):
             break
         index = first_lane(best <= spread(reached))
@@ -234,7 +232,7 @@ def solve(table: Table, n: int, plain: bool) -> None:
         table.prices[column] = np.inf if column >= n else 0.0 if plain else table.prices[column]
     for row in range(n):
         table.column_of[row] = row
-    patience, epsilon = np.inf if plain or n <= SMALL else PATIENCE * n, np.inf
+    patience, epsilon = np.inf if plain or n <= NO_AUCTION else PATIENCE * n, np.inf
     while True:
         left = _claim(table, n)
         if left == 0:
@@ -243,11 +241,11 @@ def solve(table: Table, n: int, plain: bool) -> None:
             _bid(table, n, 0.0, np.intp(0), 4 * left)
         if _augment_all(table, n, patience):
             return
-        epsilon = min(epsilon, _price_error(table, n) * EPS)
-        for _ in range(PHASES):
+        epsilon = min(epsilon, _price_error(table, n) / 2)
+        for _ in range(4):
             for row in range(n):
                 table.row_of[row] = table.column_of[row] = -1
             # The last few rows would take most of the bids, and paths place them faster.
-            _bid(table, n, epsilon, n // LEAVE, 40 * n)
+            _bid(table, n, epsilon, n // 64, 40 * n)
             epsilon /= 5
         patience *= 8

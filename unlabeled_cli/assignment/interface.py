@@ -14,7 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from sigexp.errors import InputError, NotApplicable
 from sigexp.threads import thread_count
-from unlabeled_cli.assignment.large import Mapper, match_large_block
+from unlabeled_cli.assignment.auction import Mapper
+from unlabeled_cli.assignment.large import match_large_block
 from unlabeled_cli.assignment.small import match_blocks, match_costs
 from unlabeled_cli.blocks import Blocks
 

@@ -20,6 +20,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_jitable, 
 
 WIDTH = 16
 
+Lanes = Any
+"""The annotation for such a value, which exists only in compiled code."""
+
 # For functions that only compiled code calls. They allocate nothing, so they need no reference
 # counts, and without wrappers for Python they compile in half the time.
 helper = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -27,18 +30,18 @@ helper = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cf
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class Lanes(types.Type):
+class _LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__(name="Lanes")
 
 
-@register_model(Lanes)
+@register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Lanes) -> None:
+    def __init__(self, manager: Any, numba_type: _LanesType) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-_LANES = Lanes()
+_LANES = _LanesType()
 
 
 def _instruction(signature: Any, emit: Callable[..., Any]) -> Any:
@@ -142,7 +145,7 @@ def _define(symbol: Any, result: Any, emit: Callable[..., Any]) -> None:
         def generic(self, arguments: Any, keywords: Any) -> Any:
             return result(*arguments) if arguments == (_LANES, _LANES) else None
 
-    lower_builtin(symbol, Lanes, Lanes)(_instruction(None, emit)[1])
+    lower_builtin(symbol, _LanesType, _LanesType)(_instruction(None, emit)[1])
 
 
 def _mask(comparison: str) -> Callable[..., Any]:

@@ -25,6 +25,11 @@ from unlabeled_cli.assignment.lanes import (
 )
 from unlabeled_cli.assignment.tiles import Found, Tiles, search
 
+SEARCH_EFFORT = 16
+"""The time that a search takes, in readings of a shortlist."""
+STINT = 8
+"""The effort for each bidder after which a kernel returns, for tighter bounds and for Ctrl-C."""
+
 
 class Market(NamedTuple):
     bidders: np.ndarray  # Their coordinates.
@@ -58,8 +63,14 @@ def make_market(bidders: np.ndarray, seats: np.ndarray, listed: int) -> Market:
 
 @helper
 def _cut(values: np.ndarray, size: int, limit: float, room: int) -> tuple[float, int]:
-    """A floor up to `limit` with nearly `room` values below it, or ties; and how many are below."""
-    low, below_low, high, pivot = -np.inf, 0, limit, limit
+    """A floor, at most `limit`, with nearly `room` values below or at it; and how many are below.
+
+    Counting in vectors and bisecting is several times quicker than keeping a heap of the best.
+    """
+    lowest = spread(limit)
+    for start in range(0, size, WIDTH):
+        lowest = minimum(lowest, load(values, start))
+    low, below_low, high, pivot = least(lowest), 0, limit, limit
     while low < high:
         below, under, over = 0, spread(-np.inf), spread(limit)
         for start in range(0, size, WIDTH):
@@ -74,11 +85,6 @@ def _cut(values: np.ndarray, size: int, limit: float, room: int) -> tuple[float,
             low, below_low = least(over), below
             if 4 * below >= 3 * room:
                 break
-        if low == -np.inf:
-            under = spread(limit)
-            for start in range(0, size, WIDTH):
-                under = minimum(under, load(values, start))
-            low = least(under)
         pivot = low + 0.7 * (high - low)
         pivot = pivot if low < pivot < high else high
     return low, below_low
@@ -88,10 +94,10 @@ def _cut(values: np.ndarray, size: int, limit: float, room: int) -> tuple[float,
 def relist(market: Market, tiles: Tiles, bidder: int, found: Found) -> None:
     """Draw up a bidder's shortlist at the present prices."""
     room = market.shortlists.shape[1]
-    size, limit = search(tiles, market.bidders[bidder], 1e300, np.bool_(True), found)
+    size, limit = search(tiles, market.bidders[bidder], np.inf, np.bool_(True), found)
     floor, below = _cut(found.values, size, limit, room)
     market.floors[bidder] = floor
-    listed, spare = 0, room - below
+    listed, spare = 0, room - below  # Items that tie with the floor get what room is spare.
     for start in range(0, size, WIDTH):
         mask = load(found.values, start) <= spread(floor)
         while mask:
@@ -129,13 +135,6 @@ def refresh(market: Market, tiles: Tiles, start: int, stop: int, found: Found) -
             relist(market, tiles, bidder, found)
 
 
-@helper
-def _take_seat(market: Market, bidder: int, item: int, cost: float) -> None:
-    market.vacant[item] -= 1
-    market.seated[market.first_seat[item] + market.vacant[item]] = bidder
-    market.item_of[bidder], market.paid[bidder] = item, cost
-
-
 @kernel(_nrt=False)
 def reseat(market: Market, prices: np.ndarray, slack: float) -> None:
     """Keep those within `slack` of their best item, and seat others whose best item has room.
@@ -153,17 +152,35 @@ def reseat(market: Market, prices: np.ndarray, slack: float) -> None:
             item, cost = market.shortlists[bidder, place], market.costs[bidder, place]
         market.item_of[bidder] = -1
         if market.vacant[item]:
-            _take_seat(market, bidder, item, cost)
+            market.vacant[item] -= 1
+            market.seated[market.first_seat[item] + market.vacant[item]] = bidder
+            market.item_of[bidder], market.paid[bidder] = item, cost
+
+
+@helper
+def _buy_seat(market: Market, bidder: int, item: int, node: int, offer: float) -> None:
+    """Put an offer in an item's heap at `node`. Seats fill from the last, which builds the heap."""
+    first, last = market.first_seat[item], market.first_seat[item + 1]
+    offers, seated = market.offers[first:last], market.seated[first:last]
+    while 2 * node + 1 < len(offers):
+        child = 2 * node + 1
+        if child + 1 < len(offers) and offers[child + 1] < offers[child]:
+            child += 1
+        if offer <= offers[child]:
+            break
+        offers[node], seated[node] = offers[child], seated[child]
+        node = child
+    offers[node], seated[node] = offer, bidder
 
 
 @kernel(_nrt=False)
-def bid(market: Market, tiles: Tiles, waiting: np.ndarray, epsilon: float, found: Found) -> int:
-    """Let the `waiting` bid until only `leave` are unseated, or for a while; say how many bid.
+def bid(market: Market, tiles: Tiles, waiting: np.ndarray, epsilon: float, found: Found) -> None:
+    """Let the `waiting` bid until all are seated, or for one `STINT`.
 
     Each takes its best item and offers what would make it `epsilon` worse than its second best.
     """
     count, head, tail, effort = len(waiting), 0, 0, 0
-    while count and effort < 8 * len(market.item_of):
+    while count and effort < STINT * len(market.item_of):
         bidder = waiting[head]
         head = head + 1 if head + 1 < len(waiting) else 0
         place, best, second = two_best(market, tiles.prices, bidder)
@@ -171,34 +188,19 @@ def bid(market: Market, tiles: Tiles, waiting: np.ndarray, epsilon: float, found
         if best > market.floors[bidder] + epsilon / 2:
             relist(market, tiles, bidder, found)
             place, best, second = two_best(market, tiles.prices, bidder)
-            effort += 16
+            effort += SEARCH_EFFORT
         item = market.shortlists[bidder, place]
         offer = tiles.prices[item] + (min(second, market.floors[bidder]) - best + epsilon)
+        offer += abs(offer) * 2.0**-52  # Or a small ε would be rounded off a large price.
         market.item_of[bidder], market.paid[bidder] = item, market.costs[bidder, place]
 
         first = market.first_seat[item]
-        seats, node = market.first_seat[item + 1] - first, 0
         if market.vacant[item]:
             market.vacant[item] -= 1
-            node = market.vacant[item]
             count -= 1
         else:
             waiting[tail] = market.seated[first]
             market.item_of[waiting[tail]] = -1
             tail = tail + 1 if tail + 1 < len(waiting) else 0
-        # Seats fill from the last, so sifting down from each builds the heap as it goes.
-        while 2 * node + 1 < seats:
-            child = 2 * node + 1
-            if (
-                child + 1 < seats
-                and market.offers[first + child + 1] < market.offers[first + child]
-            ):
-                child += 1
-            if offer <= market.offers[first + child]:
-                break
-            market.offers[first + node] = market.offers[first + child]
-            market.seated[first + node] = market.seated[first + child]
-            node = child
-        market.offers[first + node], market.seated[first + node] = offer, bidder
+        _buy_seat(market, bidder, item, market.vacant[item], offer)
         tiles.prices[item] = market.offers[first]
-    return effort

@@ -11,7 +11,7 @@ import numpy as np
 
 from sigexp.jit import kernel
 from unlabeled_cli.assignment.lanes import WIDTH, helper
-from unlabeled_cli.assignment.market import Market, relist, two_best
+from unlabeled_cli.assignment.market import SEARCH_EFFORT, STINT, Market, relist, two_best
 from unlabeled_cli.assignment.tiles import Found, Tiles, search
 
 
@@ -88,7 +88,9 @@ def _pop(paths: Paths) -> int:
 
 
 @helper
-def _relax(market, paths, bidder, item, cost, distance) -> None:
+def _relax(
+    market: Market, paths: Paths, bidder: int, item: int, cost: float, distance: float
+) -> None:
     if paths.places[item] != SETTLED:
         paths.sources[item], paths.source_costs[item] = bidder, cost
         if market.vacant[item]:
@@ -110,13 +112,13 @@ def _relax_shortlist(market: Market, prices: np.ndarray, paths: Paths, bidder: i
 
 
 @helper
-def _relax_unlisted(market, tiles, paths, bidder, reached, found) -> int:
-    """Look past even a fresh shortlist, a few times as far as the search has `reached`."""
+def _relax_unlisted(
+    market: Market, tiles: Tiles, paths: Paths, bidder: int, reached: float, found: Found
+) -> int:
+    """Look past a fresh shortlist, four times as far as the search has `reached`; return the effort."""
     base, distances = paths.bases[bidder], paths.distances
     reach = min(4 * reached, distances[-1]) if reached > 1e-12 * abs(base) else distances[-1]
-    count, _ = search(
-        tiles, market.bidders[bidder], min(reach - base, 1e300), np.bool_(False), found
-    )
+    count, _ = search(tiles, market.bidders[bidder], reach - base, np.bool_(False), found)
     for k in range(count):
         distance = found.values[k] + base
         item = found.first_items[k // WIDTH] + k % WIDTH
@@ -124,7 +126,7 @@ def _relax_unlisted(market, tiles, paths, bidder, reached, found) -> int:
             _relax(market, paths, bidder, item, found.costs[k], distance)
     if reach < distances[-1]:
         _push(paths, len(market.vacant) + bidder, reach)
-    return count
+    return SEARCH_EFFORT + count // 32
 
 
 @helper
@@ -151,12 +153,9 @@ def _augment(
             paths.listed_in[node - items] = root
             relist(market, tiles, node - items, found)
             _relax_shortlist(market, prices, paths, node - items)
-            effort += 16
+            effort += SEARCH_EFFORT
         else:
-            effort += (
-                16
-                + _relax_unlisted(market, tiles, paths, node - items, distances[node], found) // 32
-            )
+            effort += _relax_unlisted(market, tiles, paths, node - items, distances[node], found)
 
     for k in range(paths.counts[TOUCHED]):
         node = paths.touched[k]
@@ -175,8 +174,10 @@ def _augment(
 
 
 @kernel(_nrt=False)
-def augment_all(market, tiles, paths, waiting, patience, found) -> int:
-    """Seat the `waiting` in turn for a while, and return how many; -1 if it looks too slow."""
+def augment_all(
+    market: Market, tiles: Tiles, paths: Paths, waiting: np.ndarray, patience: float, found: Found
+) -> int:
+    """Seat the `waiting` in turn for one `STINT`, and return how many; -1 if it looks too slow."""
     spent, recent = 0, 0.0
     for done in range(len(waiting)):
         left = len(waiting) - done
@@ -185,6 +186,6 @@ def augment_all(market, tiles, paths, waiting, patience, found) -> int:
         recent += (effort - recent) / 16
         if effort > patience or recent * left > patience:
             return -1
-        if spent > 8 * len(market.item_of):
+        if spent > STINT * len(market.item_of):
             return done + 1
     return len(waiting)

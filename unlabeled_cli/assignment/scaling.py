@@ -107,3 +107,17 @@ def needs_polish(
                 return False
             differs |= residual > 0
     return differs
+
+
+def balance(y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points with equal covariances of trace one, and proportional centred inner products.
+
+    Were both sets Gaussian, zero prices would then be optimal. Directions that add nothing to the
+    inner products are dropped, so predictions of rank one leave a single column.
+    """
+    basis_y, shape_y = np.linalg.qr(y - y.mean(axis=0))
+    basis_z, shape_z = np.linalg.qr(z - z.mean(axis=0))
+    left, strengths, right = np.linalg.svd(shape_y @ shape_z.T)
+    rank = max(np.count_nonzero(strengths > 1e-14 * strengths[0]), 1)
+    scales = np.sqrt(len(y) * strengths[:rank] / (strengths.sum() or 1))
+    return basis_y @ (left[:, :rank] * scales), basis_z @ (right[:rank].T * scales)

@@ -106,7 +106,9 @@ def match_blocks(
 
 
 @helper
-def _match_costs(cost: np.ndarray, permutation: np.ndarray, real: np.ndarray, whole: np.ndarray) -> bool:
+def _match_costs(
+    cost: np.ndarray, permutation: np.ndarray, real: np.ndarray, whole: np.ndarray
+) -> bool:
     n, width = len(cost), padded(len(cost))
     table, finite, huge = make_table(n, real, whole), True, False
     for row in range(n):

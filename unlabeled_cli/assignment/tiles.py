@@ -13,7 +13,7 @@ import numpy as np
 from sigexp.jit import kernel
 from unlabeled_cli.assignment.lanes import (
     WIDTH,
-    to_cache_line,
+    Lanes,
     first_lane,
     greatest,
     helper,
@@ -25,11 +25,11 @@ from unlabeled_cli.assignment.lanes import (
     padded,
     spread,
     store,
+    to_cache_line,
     where,
 )
 
 GROUP = WIDTH * WIDTH
-SWEEPS = 2
 
 
 class Tiles(NamedTuple):
@@ -107,7 +107,7 @@ def make_found(tiles: Tiles) -> Found:
 
 
 @helper
-def _total(value: object) -> float:
+def _total(value: Lanes) -> float:
     total = 0.0
     for index in range(WIDTH):
         total += lane(value, index)
@@ -125,7 +125,8 @@ def tighten(tiles: Tiles) -> None:
             store(rest, t, load(tiles.prices, group * GROUP + t))
         for k in range(m):
             box[k, 2, at] = 0.0
-        for step in range(SWEEPS * m):
+        # Two sweeps of coordinate descent on least squares. Any slopes would give a valid bound.
+        for step in range(2 * m):
             k = step % m
             start, low = (group * WIDTH * m + k) * WIDTH, spread(box[k, 0, at])
             x = xx = xr = r = spread(0.0)
@@ -146,7 +147,7 @@ def tighten(tiles: Tiles) -> None:
 
 
 @helper
-def _least_in_box(z: object, low: object, high: object, slope: object, origin: object) -> object:
+def _least_in_box(z: Lanes, low: Lanes, high: Lanes, slope: Lanes, origin: Lanes) -> Lanes:
     """The minimum of (z − y)² + slope·(y − origin) for y between `low` and `high`."""
     y = minimum(maximum(z - slope * spread(0.5), low), high)
     return (z - y) * (z - y) + slope * (y - origin)
@@ -161,6 +162,7 @@ def search(
     With `narrow`, the limit falls as far as it can while every lane keeps an item within it.
     """
     m, bounds = len(z), found.group_bounds
+    limit = min(limit, 1e300)  # Padding must stay beyond it.
     for start in range(0, len(bounds), WIDTH):
         bound = load(tiles.group_prices, start)
         for k in range(m):

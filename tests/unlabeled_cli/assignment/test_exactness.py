@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from unlabeled_cli.assignment import Assigner, assign, assign_costs, interface, large
+from unlabeled_cli.assignment import Assigner, assign, assign_costs, auction, interface, large
 from unlabeled_cli.blocks import Blocks
 
 
@@ -85,8 +85,16 @@ def test_a_block_past_the_matrix_limit_gives_scipys_permutation():
 @pytest.mark.parametrize("listed", [2, 32])
 def test_paths_alone_are_exact_however_short_the_lists(monkeypatch, name, listed):
     monkeypatch.setattr(interface, "dense_limit", lambda m: 1)
-    monkeypatch.setattr(large, "LISTED", listed)
+    monkeypatch.setattr(auction, "LISTED", listed)
     monkeypatch.setattr(large, "FIRST_PATIENCE", np.inf)
+    Y, Y_hat = PROBLEMS[name](np.random.default_rng(1), 300)
+    assert_optimal(Y, Y_hat, Assigner(Y, Blocks.from_labels(None, 300)).solve(Y_hat))
+
+
+@pytest.mark.parametrize("name", ["unrelated", "heavy tails", "small integers", "bits"])
+def test_the_auction_alone_is_exact_once_epsilon_is_down_to_rounding(monkeypatch, name):
+    monkeypatch.setattr(interface, "dense_limit", lambda m: 1)
+    monkeypatch.setattr(auction.Auction, "finish", lambda self, patience: False)
     Y, Y_hat = PROBLEMS[name](np.random.default_rng(1), 300)
     assert_optimal(Y, Y_hat, Assigner(Y, Blocks.from_labels(None, 300)).solve(Y_hat))
 

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from sigexp.errors import InputError, NotApplicable
 from unlabeled_cli import assign
-from unlabeled_cli.assignment import assign_costs, interface, large
+from unlabeled_cli.assignment import assign_costs, auction, interface
 
 
 def by_scipy(Y, Y_hat, labels):
@@ -25,7 +25,7 @@ def all_paths(monkeypatch):
     """Limits low enough that a small problem has large blocks and several batches."""
     monkeypatch.setattr(interface, "dense_limit", lambda m: 100)
     monkeypatch.setattr(interface, "BATCH", 2000)
-    monkeypatch.setattr(large, "SHARE", 32)
+    monkeypatch.setattr(auction, "SHARE", 32)
 
 
 @pytest.mark.parametrize("m", [1, 4])
