@@ -1,5 +1,6 @@
 """EM over permutations."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -27,14 +28,14 @@ class SoftAltMin(LinkedRegressor):
     among the rows that can move. EM stops when a round moves the fit by less than `tol` standard
     errors. The result is deterministic.
 
-    Also after `fit`: `standard_errors_`, `match_probability_`, `mismatch_rate_`, and the noise's
-    `noise_scatter_` and `noise_dof_`.
+    Also after `fit`: `standard_errors_`, `match_probability_`, `link_probability_`,
+    `mismatch_rate_`, and the noise's `noise_scatter_` and `noise_dof_`.
     """
 
     def __init__(
         self,
         mismatch_rate: Annotated[float, Field(gt=0, lt=1)] | None = None,
-        tol: PositiveFloat = 0.01,
+        tol: PositiveFloat = 0.02,
         max_iter: PositiveInt = 300,
     ) -> None:
         self.mismatch_rate = mismatch_rate
@@ -46,8 +47,9 @@ class SoftAltMin(LinkedRegressor):
     ) -> Self:
         """Fit two tables whose row order means nothing, and whose blocks may differ in size.
 
-        In each block, every row of the shorter table has a partner. A response without one gets −1
-        in `permutation_`.
+        In each block, every row of the shorter table is given a partner, and a response left over
+        gets −1 in `permutation_`. If both tables lack rows, some of those pairs cannot be true:
+        their share is learned, and they get a low probability.
         """
         check_estimator_parameters(self)
         if self.mismatch_rate is not None:
@@ -62,6 +64,7 @@ class SoftAltMin(LinkedRegressor):
         responses = responses.reshape(len(responses), -1)
         layout = _sorted_layout(design, responses, feature_blocks, response_blocks)
         solution = self._run(design, responses, layout, None)
+        self._link_probability: np.ndarray | None = None
         self.coef_, self.permutation_ = solution.coef, solution.permutation
         self.n_iter_, self.stop_reason_ = solution.n_iter, solution.stop_reason
         return self
@@ -79,10 +82,18 @@ class SoftAltMin(LinkedRegressor):
         return self._posterior.match_probability
 
     @property
+    def link_probability_(self) -> np.ndarray | None:
+        """Of each link that was given. None after `fit_unlinked`."""
+        check_is_fitted(self, "coef_")
+        return self._link_probability
+
+    @property
     def mismatch_rate_(self) -> float:
         """The expected share of wrong links: of those given, or after `fit_unlinked`, found."""
         check_is_fitted(self, "coef_")
-        return self._posterior.mismatch_rate
+        if self._link_probability is not None:
+            return float(1 - self._link_probability.mean())
+        return float(1 - self.match_probability_[self.permutation_ >= 0].mean())
 
     def _solve(self, B: np.ndarray, Y: np.ndarray, blocks: Blocks) -> Solution:
         from unlabeled_cli.posterior.prior import LinkPrior
@@ -90,10 +101,13 @@ class SoftAltMin(LinkedRegressor):
         safe, predictors = self._read_evidence(len(B))
         codes = np.where(safe, len(blocks) + safe.cumsum(), blocks.codes)
         layout = Layout.from_codes(codes, codes)
-        if layout.rows.max() == 1:
-            return self._run(B, Y, layout, None)
-        prior = LinkPrior(layout.rows, predictors[layout.responses], self.mismatch_rate)
-        return self._run(B, Y, layout, prior)
+        prior = None
+        if layout.rows.max() > 1:
+            prior = LinkPrior(layout.rows, predictors[layout.responses], self.mismatch_rate)
+        solution = self._run(B, Y, layout, prior)
+        self._link_probability = np.ones(len(B))
+        self._link_probability[layout.responses] = self._posterior.estimate.last.fixed.clip(0, 1)
+        return solution
 
     def _run(
         self, B: np.ndarray, Y: np.ndarray, layout: Layout, prior: "LinkPrior | None"
@@ -124,4 +138,4 @@ def _sorted_layout(
     codes = Blocks.from_labels(labels, len(B) + len(Y)).codes
     layout = Layout.from_codes(codes[len(Y) :], codes[: len(Y)])
     features = np.where(layout.real, by_features[layout.features], -1)
-    return Layout(by_responses[layout.responses], features, layout.rows, layout.columns)
+    return replace(layout, responses=by_responses[layout.responses], features=features)

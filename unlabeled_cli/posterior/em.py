@@ -1,20 +1,26 @@
 """EM from the likeliest of several starts, sped up by extrapolation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unlabeled_cli.posterior.bends import find_bends
 from unlabeled_cli.posterior.model import Model, Round, State
 from unlabeled_cli.posterior.student import HEAVIEST, LIGHTEST
 
 _TRIAL_ROUNDS = 3
+_STRAIGHT_ROUNDS = 9
+"""By then the fitted values are near enough to tell whether the responses bend with them."""
+_UNFINISHED = "reached max_iter"
 
 
 @dataclass(frozen=True)
 class Estimate:
     """The last round of EM, and why it was the last."""
 
+    model: Model
+    """The one that was given, with bends if the data called for them."""
     last: Round
     n_iter: int
     stop_reason: str
@@ -24,12 +30,18 @@ def estimate(model: Model, starts: Sequence[State], tol: float, max_iter: int) -
     """Iterate until a round moves the parameters by less than `tol` standard errors.
 
     Those are the standard errors of a fit with known links, and the move is a root mean square.
-    Every third round starts from a squared extrapolation of the two before it (SQUAREM: Varadhan
-    and Roland, Scandinavian Journal of Statistics, 2008).
+    Every third round starts from a squared extrapolation of the two before it (SQUAREM).
     """
     n_iter = min(_TRIAL_ROUNDS, max_iter)
-    last = _likeliest(model, starts, n_iter)
-    longest = 4.0
+    trial = Estimate(model, _likeliest(model, starts, n_iter), n_iter, _UNFINISHED)
+    rough = _iterate(trial, tol, min(_STRAIGHT_ROUNDS, max_iter))
+    if rough.n_iter < max_iter and (bends := find_bends(model, rough.last)) is not None:
+        return _iterate(replace(rough, model=model.with_bends(bends)), tol, max_iter)
+    return _iterate(rough, tol, max_iter) if rough.stop_reason == _UNFINISHED else rough
+
+
+def _iterate(start: Estimate, tol: float, max_iter: int) -> Estimate:
+    model, last, n_iter, longest = start.model, start.last, start.n_iter, 4.0
     path = [last.state]
     while n_iter < max_iter:
         n_iter += 1
@@ -37,9 +49,9 @@ def estimate(model: Model, starts: Sequence[State], tol: float, max_iter: int) -
             last = model.step(path[-1])
             path.append(last.state)
             if _distance(model, path[-2], path[-1]) < tol:
-                return Estimate(last, n_iter, "converged")
+                return Estimate(model, last, n_iter, "converged")
             continue
-        length = min(max(_step_length(model, path), 1.0), longest)
+        length = min(max(_step_length(model, path), 0.5), longest)
         leap = model.step(_extrapolate(path, length))
         # The fixed point is near the likelihood's maximum but not at it, so a small loss is no fault.
         if leap.log_likelihood > last.log_likelihood - 1 - 0.002 * model.pairs:
@@ -48,7 +60,7 @@ def estimate(model: Model, starts: Sequence[State], tol: float, max_iter: int) -
         else:
             longest = max(length / 4, 1.0)
         path = [last.state]
-    return Estimate(last, n_iter, "reached max_iter")
+    return Estimate(model, last, n_iter, _UNFINISHED)
 
 
 def _likeliest(model: Model, starts: Sequence[State], rounds: int) -> Round:
@@ -68,7 +80,9 @@ def _change(model: Model, before: State, after: State, unit: State) -> np.ndarra
     scatter = unmix @ (after.root - before.root)
     tail = 1 / after.dof - 1 / before.dof
     trust = (after.trust - before.trust) / (2 * np.cosh(unit.trust[:1] / 2) ** 2)
-    others = np.sqrt(model.pairs) * np.concatenate([scatter.ravel(), [tail], trust])
+    others = np.sqrt(model.pairs) * np.concatenate(
+        [scatter.ravel(), [tail, after.spurious - before.spurious], trust]
+    )
     return np.concatenate([coef.ravel() * np.sqrt(model.pairs / model.layout.real.sum()), others])
 
 
@@ -93,5 +107,9 @@ def _extrapolate(path: Sequence[State], length: float) -> State:
     shape = blend([state.root / np.diag(state.root) for state in path])
     tail = np.clip(np.dot(weights, [1 / state.dof for state in path]), 1 / LIGHTEST, 1 / HEAVIEST)
     trust = blend([state.trust for state in path]).clip(path[2].trust - 2, path[2].trust + 2)
+    spurious = np.dot(weights, [state.spurious for state in path])
+    spurious = np.clip(spurious, path[2].spurious / 4, (1 + path[2].spurious) / 2)
     predictions = blend([state.predictions for state in path])
-    return State(predictions, shape * latest * np.exp(growth), 1 / tail, trust, path[2].prices)
+    return State(
+        predictions, shape * latest * np.exp(growth), 1 / tail, trust, spurious, path[2].prices
+    )

@@ -25,11 +25,12 @@ class Posterior:
         tol: float,
         max_iter: int,
     ) -> None:
-        self._model = model = Model(B, Y, layout, prior)
-        self.estimate = estimate(model, starts(model), tol, max_iter)
+        linear = Model(B, Y, layout, prior)
+        self.estimate = estimate(linear, starts(linear), tol, max_iter)
+        self._model = model = self.estimate.model
         self._last = last = self.estimate.last
         self._partners = best_matching(model, last.state)
-        self.coef = model.design.basis_to_coef @ last.coef
+        self.coef = model.design.basis_to_coef @ last.coef[: model.design.rank]
         self.permutation = np.full(len(Y), -1)
         self.permutation[layout.responses] = layout.features[self._partners]
 
@@ -45,10 +46,3 @@ class Posterior:
         found = pair_probabilities(self._model, self._last.state, self._partners)
         probability[self._model.layout.responses] = found
         return probability
-
-    @property
-    def mismatch_rate(self) -> float:
-        """The expected share of wrong links: the given ones if they count, or else those found."""
-        if self._model.prior is not None:
-            return max(float(1 - self._last.fixed.mean()), 0.0)
-        return float(1 - self.match_probability[self.permutation >= 0].mean())

@@ -40,7 +40,8 @@ class _Moments:
 def standard_errors(model: Model, last: Round, partners: np.ndarray) -> np.ndarray:
     """Of the d×m coefficients. All are NaN if the data do not determine them."""
     U, m, state = model.basis, model.m, last.state
-    rank, d = model.design.rank, len(model.design.basis_to_coef)
+    rank, to_coef = U.shape[1], model.design.basis_to_coef
+    d = len(to_coef)
     k = rank * m
     if (count := k + m * (m + 1) // 2) > MOST_PARAMETERS:
         raise NotApplicable(
@@ -48,7 +49,7 @@ def standard_errors(model: Model, last: Round, partners: np.ndarray) -> np.ndarr
             f"and this fit has {count:,}. Use fewer features or responses."
         )
     undetermined = np.full((d, m), np.nan)
-    if rank < d or model.pairs <= rank + m:
+    if model.design.rank < d:
         return undetermined
 
     noise = Student(state.dof, m)
@@ -56,30 +57,42 @@ def standard_errors(model: Model, last: Round, partners: np.ndarray) -> np.ndarr
     if model.prior is not None:
         local = model.prior.sensitivity(state.trust, model.prior.at(state.trust))
         link_scores, link_information = local.scores, local.information
+    elif state.spurious > 0:
+        link_scores = np.ones((len(U), 1))
+        link_information = np.array([[model.pairs * state.spurious * (1 - state.spurious) + 1]])
     moments = _sample_moments(model, last, partners, link_scores)
+    pairs = moments.mass.sum()
+    if pairs <= rank + m:
+        return undetermined
     gram = (U.T * moments.mass) @ U
-    others = block_diag(model.pairs * noise.information(), link_information)
-    import os
-
-    if os.environ.get("V") == "emp":
-        scatter = np.einsum("ja,jb,jkl->akbl", U, U, moments.squares, optimize=True).reshape(k, k)
-    else:
-        scatter = np.kron(gram, moments.squares.sum(axis=0) / model.pairs)
-    scatter *= model.pairs / (model.pairs - rank)
+    others = block_diag(pairs * noise.information(), link_information)
+    # From the residuals themselves, so that unequal variances and outliers are allowed for.
+    scatter = np.empty((rank, m, rank, m))
+    for a, b in np.ndindex(m, m):
+        scatter[:, a, :, b] = (U.T * moments.squares[:, a, b]) @ U
+    scatter = scatter.reshape(k, k) * pairs / (pairs - rank)
     s = np.arange(k, len(moments.missing))
     g = np.append(np.arange(k), s[k:])
     slope = block_diag(np.kron(gram, np.eye(m)), others) - moments.missing[np.ix_(g, s)]
     variance = block_diag(scatter, others) - moments.missing[np.ix_(g, g)]
 
-    free = np.ones(len(s), bool)
-    free[count] = HEAVIEST < state.dof < LIGHTEST
-    unit = 1 / np.sqrt(np.append(np.ones(k), np.diag(others)))[free]
-    slope, variance = (M[np.ix_(free, free)] * np.outer(unit, unit) for M in (slope, variance))
-    if np.linalg.eigvals(slope).real.min() <= 0:
-        return undetermined
-    response = np.kron(model.design.basis_to_coef, state.root) @ np.linalg.inv(slope)[:k]
+    unit = 1 / np.sqrt(np.append(np.ones(k), np.diag(others)))
+    slope, variance = slope * np.outer(unit, unit), variance * np.outer(unit, unit)
+    # The data can say next to nothing about ν, which matters little. It is then taken as known.
+    if not (HEAVIEST < state.dof < LIGHTEST and _is_stable(slope)):
+        slope, variance = (np.delete(np.delete(M, count, 0), count, 1) for M in (slope, variance))
+        if not _is_stable(slope):
+            return undetermined
+    response = np.kron(to_coef, state.root) @ np.linalg.inv(slope)[: d * m]
     squares = ((response @ variance) * response).sum(axis=1).reshape(d, m)
+    # To a linear fit, a bend is one more kind of noise.
+    squares += (to_coef @ U[:, :d].T) ** 2 @ (U[:, d:] @ last.coef[d:]) ** 2
     return np.sqrt(squares) if (squares > 0).all() else undetermined
+
+
+def _is_stable(slope: np.ndarray) -> bool:
+    """The counterpart of a positive definite information matrix."""
+    return bool(np.linalg.eigvals(slope).real.min() > 0)
 
 
 def _sample_moments(
@@ -91,11 +104,11 @@ def _sample_moments(
     size = 2 * U.shape[1] * m + m * (m + 1) // 2 + 1 + link_scores.shape[1]
     moments = _Moments(np.zeros((size, size)), np.zeros(len(U)), np.zeros((len(U), m, m)))
     rng = np.random.default_rng(0)
+    offset = Student(state.dof, m).dof_score(0.0, 0.0)
     for tables in model.weigh(state).tables(state.prices.copy()):
         chunk = tables.chunk
         i, j = chunk.responses, chunk.features
         draws = draw_matchings(tables, partners[i] - j.start, draw_count(len(partners)), rng)
-        draws[~model.layout.real[j][draws]] = -1
         _accumulate(
             draws,
             chunk.rows,
@@ -103,7 +116,9 @@ def _sample_moments(
             fitted[j],
             U[j],
             link_scores[j],
+            model.prior is not None,
             state.dof,
+            offset,
             moments.missing,
             moments.mass[j],
             moments.squares[j],
@@ -119,12 +134,14 @@ def _accumulate(
     fitted: np.ndarray,
     basis: np.ndarray,
     link_scores: np.ndarray,
+    linked: bool,
     dof: float,
+    offset: float,
     missing: np.ndarray,
     mass: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    """Add up the blocks' covariances of the scores, less the terms that no matching changes."""
+    """Add up the blocks' covariances of the scores. A draw of −1 is a response left alone."""
     count, m, rank, size = draws.shape[1], responses.shape[1], basis.shape[1], len(missing)
     scores, residual, stop = np.empty((count, size)), np.empty(m), 0
     for p in rows:
@@ -150,10 +167,10 @@ def _accumulate(
                         squares[j, a, b] += residual[a] * residual[b] / count
                     for b in range(a + 1):
                         term = weight * residual[a] * residual[b]
-                        scores[draw, slot] += term / 2 if a == b else term
+                        scores[draw, slot] += (term - 1) / 2 if a == b else term
                         slot += 1
-                scores[draw, slot] -= (np.log1p(distance / dof) + weight) / 2
-                if i == j:
+                scores[draw, slot] += offset - (np.log1p(distance / dof) + weight) / 2
+                if i == j or not linked:
                     for c in range(link_scores.shape[1]):
                         scores[draw, slot + 1 + c] += link_scores[j, c]
         for c in range(size):

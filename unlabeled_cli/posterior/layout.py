@@ -21,6 +21,8 @@ class Chunk:
     features: slice
     rows: np.ndarray
     columns: np.ndarray
+    widths: np.ndarray
+    """For each response, its block's number of columns."""
     row_starts: np.ndarray
     """Where each response's row begins when the tables lie end to end."""
     first_columns: np.ndarray
@@ -29,6 +31,11 @@ class Chunk:
     def cells(self, partners: np.ndarray) -> np.ndarray:
         """Where each response's pair with column `partners` of the chunk lies in the tables."""
         return self.row_starts + partners - self.first_columns
+
+    def by_column(self, values: np.ndarray) -> np.ndarray:
+        """A value for each of the chunk's columns, repeated in all of that column's cells."""
+        shifts = np.repeat(self.first_columns - self.row_starts, self.widths)
+        return values[shifts + np.arange(len(shifts))]
 
     @cached_property
     def diagonal(self) -> np.ndarray:
@@ -50,6 +57,8 @@ class Layout:
     """The row of B behind each column, or −1."""
     rows: np.ndarray
     columns: np.ndarray
+    both_incomplete: bool
+    """Whether each side is short of rows somewhere, so that equal counts prove nothing."""
 
     @classmethod
     def from_codes(cls, feature_codes: np.ndarray, response_codes: np.ndarray) -> "Layout":
@@ -72,7 +81,13 @@ class Layout:
         features[features >= len(feature_codes)] = -1
         responses = np.argsort(response_codes, kind="stable")
         responses = responses[shared[response_codes[responses]]]
-        return cls(responses, features, rows[shared], columns[shared])
+        return cls(
+            responses,
+            features,
+            rows[shared],
+            columns[shared],
+            bool((rows > real).any() and (rows < real).any()),
+        )
 
     @cached_property
     def real(self) -> np.ndarray:
@@ -104,6 +119,7 @@ class Layout:
                     slice(column_ends[start], column_ends[stop]),
                     rows,
                     columns,
+                    widths,
                     widths.cumsum() - widths,
                     np.repeat(columns.cumsum() - columns, rows),
                 )

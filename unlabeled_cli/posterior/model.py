@@ -1,16 +1,16 @@
 """The regression with an unknown matching, and one round of EM on it."""
 
-from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from sigexp.jit import kernel
 from unlabeled_cli.least_squares import LeastSquares
-from unlabeled_cli.posterior.layout import Chunk, Layout, block_means, within_blocks
-from unlabeled_cli.posterior.marginals import Marginals, marginals
-from unlabeled_cli.posterior.prior import LinkPrior, Trust
+from unlabeled_cli.posterior.layout import Layout, within_blocks
+from unlabeled_cli.posterior.prior import LinkPrior
+from unlabeled_cli.posterior.strays import Strays
 from unlabeled_cli.posterior.student import Student
+from unlabeled_cli.posterior.tables import Weighing, squares, sum_columns, sum_rows
 
 _LEAST_NOISE = 1e-10
 """As a share of each response's variance. Below it, rounding would decide the distances."""
@@ -27,6 +27,8 @@ class State:
     dof: float
     trust: np.ndarray
     """The coefficients of the link prior."""
+    spurious: float
+    """The share of a full matching's pairs in which both rows have lost their partners."""
     prices: np.ndarray
     """Where belief propagation starts."""
 
@@ -38,6 +40,8 @@ class Round:
     state: State
     coef: np.ndarray
     """Least squares on the expected responses, in the model's basis."""
+    residuals: np.ndarray
+    """Each column's expected residual from that fit, times its probability of being matched."""
     log_likelihood: float
     """Of the state that the round began from, up to a constant."""
     fixed: np.ndarray
@@ -45,13 +49,19 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Tables:
-    """The pairs of one chunk."""
+class _Expectations:
+    """Sums over all pairs by their posterior probability, in units of the noise."""
 
-    chunk: Chunk
-    stretch: np.ndarray
-    log_weights: np.ndarray
-    posterior: Marginals
+    plain: np.ndarray
+    """For each column: of the response, and of 1."""
+    damped: np.ndarray
+    """The same, with each pair divided by its stretch."""
+    row_weights: np.ndarray
+    """For each row: of the prediction's precision over the stretch."""
+    log_stretch: float
+    log_total: float
+    fixed: np.ndarray
+    prices: np.ndarray
 
 
 class Model:
@@ -62,188 +72,109 @@ class Model:
     ) -> None:
         self.layout, self.prior = layout, prior
         self.design = LeastSquares(B[layout.features] * layout.real[:, None])
-        self.basis = np.ascontiguousarray(self.design.basis)
-        self.Y = Y[layout.responses]
-        self.m = Y.shape[1]
+        self.Y, self.m = Y[layout.responses], Y.shape[1]
         self.centre = self.Y.mean(axis=0)
+        self._centred = self.Y - self.centre
         spread = self.Y.var(axis=0) + _LEAST_NOISE * self.centre**2
-        self.least_scatter = np.diag(_LEAST_NOISE * np.where(spread > 0, spread, 1))
+        self._least_scatter = np.diag(_LEAST_NOISE * np.where(spread > 0, spread, 1))
         self.real_columns = np.add.reduceat(layout.real, layout.columns.cumsum() - layout.columns)
         self.pairs = int(np.minimum(layout.rows, self.real_columns).sum())
-        self.optional = np.repeat(layout.columns > layout.rows, layout.columns)
-        """Whether each column may stay without a response."""
-        self.leverage = self._leverage()
-        self._strays = None if layout.real.all() else _Strays(self)
+        # Which columns may be left without a response.
+        self._optional = np.repeat(layout.columns > layout.rows, layout.columns)
+        self._optional |= layout.both_incomplete
+        self._strays = None
+        if layout.both_incomplete or not layout.real.all():
+            self._strays = Strays(self.Y, layout.rows, self._least_scatter)
+        self._use(self.design.basis)
+
+    def with_bends(self, bends: np.ndarray) -> "Model":
+        """The model with further orthonormal columns after those that span B."""
+        bent = copy(self)
+        bent._use(np.column_stack([self.basis, bends]))
+        return bent
 
     def factor(self, scatter: np.ndarray) -> np.ndarray:
         """The Cholesky factor of a scatter matrix that may be singular."""
-        return np.linalg.cholesky(scatter + self.least_scatter)
+        return np.linalg.cholesky(scatter + self._least_scatter)
 
-    def weigh(self, state: State) -> "Weighing":
+    def weigh(self, state: State) -> Weighing:
         """Prepare the pairs' weights under `state`."""
-        unmix = np.linalg.inv(state.root).T
-        responses = (self.Y - self.centre) @ unmix
-        predictions = (state.predictions - self.centre) @ unmix
-        m, n = self.m, len(responses)
-        # A row's prediction is the less sure the higher its leverage.
-        precision = (1 - self.leverage) * self.layout.real
-        scale = precision / state.dof
-        left, right = np.empty((n, m + 3)), np.empty((len(predictions), m + 3))
-        left[:, :m], right[:, :m] = responses, -2 * scale[:, None] * predictions
-        left[:, m], right[:, m] = 1, self.layout.real + scale * _squares(predictions)
-        left[:, m + 1], right[:, m + 1] = _squares(responses), scale
-        left[:, m + 2] = 1 if self._strays is None else self._strays.stretch(state)
-        right[:, m + 2] = ~self.layout.real
-        trust = None if self.prior is None else self.prior.at(state.trust)
-        return Weighing(self, Student(state.dof, m), trust, predictions, precision, left, right)
+        unmix, noise = np.linalg.inv(state.root).T, Student(state.dof, self.m)
+        return Weighing(
+            self.layout,
+            self._centred @ unmix,
+            (state.predictions - self.centre) @ unmix,
+            1 - self.leverage,
+            noise,
+            None if self.prior is None else self.prior.at(state.trust),
+            None if self._strays is None else self._strays.log_density(noise, state.root),
+            state.spurious,
+        )
 
     def step(self, state: State) -> Round:
         """One E step and one M step."""
-        weighing, m, real = self.weigh(state), self.m, self.layout.real
-        noise, left, precision = weighing.noise, weighing.left, weighing.precision
-        # Column m is 1, so its sums are masses; the last is to take the strays out of Σ log T.
-        values = left.copy()
-        values[:, m + 2] = np.log(left[:, m + 2])
-        plain, damped = np.empty_like(weighing.right), np.empty_like(weighing.right)
-        row_weights, fixed = np.empty(len(left)), np.zeros(len(left))
-        log_total = log_weight = 0.0
-        prices = state.prices.copy()
-        for tables in weighing.tables(prices):
-            chunk, shares = tables.chunk, tables.posterior.probabilities
-            i, j = chunk.responses, chunk.features
-            log_total += tables.posterior.log_total
-            log_weight += shares @ tables.log_weights
-            if weighing.trust is not None:
-                fixed[i] = shares[chunk.diagonal]
-            shape = chunk.rows, chunk.columns
-            _sum_columns(shares, *shape, values[i], plain[j])
-            shares /= tables.stretch
-            _sum_columns(shares, *shape, values[i], damped[j])
-            _sum_rows(shares, *shape, precision[j], row_weights[i])
-
-        trust = state.trust
+        weighing, m = self.weigh(state), self.m
+        sums, noise = _expect(weighing, state.prices.copy()), weighing.noise
+        log_density = noise.log_constant - np.log(np.diag(state.root)).sum()
+        log_likelihood, trust = sums.log_total + len(self.Y) * log_density, state.trust
         if self.prior is not None and weighing.trust is not None:
-            log_weight -= fixed @ weighing.trust.log_weights
-            log_total -= weighing.trust.log_total
-            trust = self.prior.improve(trust, weighing.trust, fixed)
-        log_total += len(left) * (noise.log_constant - np.log(np.diag(state.root)).sum())
+            log_likelihood -= weighing.trust.log_total
+            trust = self.prior.improve(trust, weighing.trust, sums.fixed)
+        pairs, damping = sums.plain[:, m].sum(), sums.damped[:, m].sum()
+        spurious = max(1 - pairs / self.pairs, 1e-6) if state.spurious else 0.0
 
-        damping = damped[:, m] @ real
-        log_stretch = -log_weight / noise.power - plain[:, m + 2] @ ~real
-        tails = noise.scoring_step(log_stretch / self.pairs, damping / self.pairs)
-        own, guess = left[:, :m], weighing.predictions
-        cross = damped[:, :m].T @ (guess * precision[:, None])
-        scatter = (own.T * row_weights) @ own + (guess.T * (damped[:, m] * precision)) @ guess
+        tails = noise.scoring_step(sums.log_stretch / pairs, damping / pairs)
+        own, guess = weighing.responses, weighing.predictions
+        sure = guess.T * weighing.precision
+        cross = sure @ sums.damped[:, :m]
+        scatter = (own.T * sums.row_weights) @ own + (sure * sums.damped[:, m]) @ guess
         # Dividing by the weights' sum and not the rows' has the same fixed point, and is faster.
         scatter = (scatter - cross - cross.T) * (np.exp(tails.log_scale) / damping)
         root = self.factor(state.root @ scatter @ state.root.T)
 
         # From residuals, so that columns which do not quite sum to 1 cost little.
-        mass = np.where(self.optional, plain[:, m], real)
-        residuals = (plain[:, :m] - plain[:, m, None] * guess) @ state.root.T
-        expected = residuals + mass[:, None] * state.predictions
+        mass = np.where(self._optional, sums.plain[:, m], self.layout.real)[:, None]
+        expected = (sums.plain[:, :m] - sums.plain[:, m:] * guess) @ state.root.T
+        expected += mass * state.predictions
         coef = self.basis.T @ expected
-        if self.optional.any():
-            coef = np.linalg.lstsq((self.basis.T * mass) @ self.basis, coef)[0]
-        predictions = self.leave_one_out(coef, expected, mass)
-        return Round(State(predictions, root, tails.dof, trust, prices), coef, log_total, fixed)
-
-    def leave_one_out(self, coef: np.ndarray, expected: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        """Predictions less each row's pull on itself, which would confirm any match once made."""
+        if self._optional.any():
+            coef = np.linalg.lstsq(self.basis.T @ (mass * self.basis), coef)[0]
         fitted = self.basis @ coef
-        pull = self.leverage / (1 - self.leverage)
-        return fitted - pull[:, None] * (expected - mass[:, None] * fitted)
+        residuals = expected - mass * fitted
+        predictions = self.leave_one_out(fitted, residuals)
+        after = State(predictions, root, tails.dof, trust, spurious, sums.prices)
+        return Round(after, coef, residuals, log_likelihood, sums.fixed)
 
-    def _leverage(self) -> np.ndarray:
+    def leave_one_out(self, fitted: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """Predictions less each row's pull on itself, which would confirm any match once made."""
+        return fitted - (self.leverage / (1 - self.leverage))[:, None] * residuals
+
+    def _use(self, basis: np.ndarray) -> None:
+        self.basis, real = np.ascontiguousarray(basis), self.layout.real
         # Only differences within a block sway its matching, so a block's own level does not count.
         sizes = np.repeat(self.real_columns, self.real_columns)
-        within = within_blocks(self.basis[self.layout.real], self.real_columns)
-        leverage = np.zeros(len(self.basis))
-        leverage[self.layout.real] = _squares(within) * sizes / np.maximum(sizes - 1, 1)
-        return np.minimum(leverage * len(sizes) / self.pairs, 0.9)
+        within = squares(within_blocks(self.basis[real], self.real_columns))
+        self.leverage = np.zeros(len(basis))
+        self.leverage[real] = within * sizes / np.maximum(sizes - 1, 1) * len(sizes) / self.pairs
+        self.leverage.clip(max=0.9, out=self.leverage)
 
 
-@dataclass(frozen=True)
-class Weighing:
-    """The weights of all pairs, as factors: a pair's stretch is `left[i] @ right[j]`."""
-
-    model: Model
-    noise: Student
-    trust: Trust | None
-    predictions: np.ndarray
-    """Centred, and in units of the noise."""
-    precision: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-
-    def tables(self, prices: np.ndarray) -> Iterator[Tables]:
-        """Multiply out one chunk after another, and update `prices`."""
-        for chunk in self.model.layout.chunks:
-            i, j, shape = chunk.responses, chunk.features, (chunk.rows, chunk.columns)
-            stretch = np.empty(chunk.rows @ chunk.columns)
-            _multiply(self.left[i], self.right[j], *shape, stretch)
-            log_weights = np.log(stretch)
-            log_weights *= -self.noise.power
-            if self.trust is not None:
-                log_weights[chunk.diagonal] += self.trust.log_weights[i]
-            posterior = marginals(log_weights, *shape, prices[j])
-            yield Tables(chunk, stretch, log_weights, posterior)
-
-
-class _Strays:
-    """The law of a response whose feature row is missing: that of its block's responses."""
-
-    def __init__(self, model: Model) -> None:
-        Y, sizes = model.Y - model.centre, model.layout.rows
-        within, means = within_blocks(Y, sizes), block_means(Y, sizes)
-        root = model.factor(within.T @ within / (len(Y) - len(sizes)))
-        unmix = np.linalg.inv(root).T
-        means = means @ unmix
-        # A small block's mean is mostly noise, so it is shrunk as a random effect is.
-        spread, axes = np.linalg.eigh(means.T @ means / len(sizes))
-        between = np.maximum(spread - np.mean(1 / sizes), 0)
-        levels = (means @ axes * between / (between + 1 / sizes[:, None])) @ axes.T
-        self._distances = _squares(Y @ unmix - np.repeat(levels, sizes, axis=0))
-        self._log_volume = np.log(np.diag(root)).sum()
-
-    def stretch(self, state: State) -> np.ndarray:
-        """The stretch at which the noise would have each response's density as a stray."""
-        wider = self._log_volume - np.log(np.diag(state.root)).sum()
-        return (1 + self._distances / state.dof) * np.exp(2 * wider / (state.dof + len(state.root)))
-
-
-def _squares(values: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", values, values)
-
-
-@kernel()
-def _multiply(
-    left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
-) -> None:
-    cell = i = j = 0
-    for block in range(len(rows)):
-        p, q = rows[block], columns[block]
-        np.dot(left[i : i + p], right[j : j + q].T, out[cell : cell + p * q].reshape(p, q))
-        cell, i, j = cell + p * q, i + p, j + q
-
-
-@kernel()
-def _sum_columns(
-    tables: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    cell = i = j = 0
-    for block in range(len(rows)):
-        p, q = rows[block], columns[block]
-        np.dot(tables[cell : cell + p * q].reshape(p, q).T, values[i : i + p], out[j : j + q])
-        cell, i, j = cell + p * q, i + p, j + q
-
-
-@kernel()
-def _sum_rows(
-    tables: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    cell = i = j = 0
-    for block in range(len(rows)):
-        p, q = rows[block], columns[block]
-        np.dot(tables[cell : cell + p * q].reshape(p, q), values[j : j + q], out[i : i + p])
-        cell, i, j = cell + p * q, i + p, j + q
+def _expect(weighing: Weighing, prices: np.ndarray) -> _Expectations:
+    n = len(weighing.responses)
+    values = np.column_stack([weighing.responses, np.ones(n)])
+    plain, damped = np.empty((2, len(prices), values.shape[1]))
+    row_weights, fixed = np.empty(n), np.ones(n)
+    log_total = log_stretch = 0.0
+    for tables in weighing.tables(prices):
+        chunk, shares = tables.chunk, tables.true_pairs()
+        i, j, shape = chunk.responses, chunk.features, (chunk.rows, chunk.columns)
+        log_total += tables.posterior.log_total
+        log_stretch += shares @ tables.log_stretch
+        if weighing.trust is not None:
+            fixed[i] = shares[chunk.diagonal]
+        sum_columns(shares, *shape, values[i], plain[j])
+        shares /= tables.stretch
+        sum_columns(shares, *shape, values[i], damped[j])
+        sum_rows(shares, *shape, weighing.precision[j], row_weights[i])
+        del tables, shares  # Or a large block's tables would outlive the making of the next.
+    return _Expectations(plain, damped, row_weights, log_stretch, log_total, fixed, prices)

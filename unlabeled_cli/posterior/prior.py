@@ -56,6 +56,16 @@ class LinkPrior:
         self._design = (varied - varied[movable].mean(axis=0)) / varied[movable].std(axis=0)
         if mismatch_rate is None:
             self._design = np.column_stack([np.ones(len(movable)), self._design])
+        # Without predictors all blocks of a size are alike, and one of them is enough to compute.
+        self._rows: np.ndarray | slice = slice(None)
+        self._copies = np.ones(len(sizes), np.intp)
+        if varied.shape[1] == 0:
+            self._sizes, kinds, self._copies = np.unique(
+                sizes, return_inverse=True, return_counts=True
+            )
+            shifts = self._sizes.cumsum()[kinds] - sizes.cumsum()
+            self._rows = np.arange(len(movable)) + np.repeat(shifts, sizes)
+            self._design = self._design[: self._sizes.sum()]
         self._intercept_at: dict[bytes, float] = {}
 
     def start(self, logit: float) -> np.ndarray:
@@ -78,13 +88,15 @@ class LinkPrior:
     def sensitivity(self, coefficients: np.ndarray, trust: Trust) -> Sensitivity:
         """Derivatives at `coefficients`, where the prior is `trust`, by forward differences."""
         step = 1e-3
-        scores, slopes = np.empty_like(self._design), np.empty_like(self._design)
+        scores, slopes = np.empty((2, len(self._movable), len(coefficients)))
         identity = np.eye(len(coefficients))
         for k, direction in enumerate(identity):
             moved = self.at(coefficients + step * direction)
             scores[:, k] = (moved.log_weights - trust.log_weights) / step
             slopes[:, k] = (moved.fixed - trust.fixed) / step
-        return Sensitivity(scores, scores.T @ slopes + _PRECISION * identity)
+        # Where the weak prior holds a coefficient back, the likelihood bends as much as it pulls.
+        bend = _PRECISION * (1 + np.abs(coefficients).max(initial=0))
+        return Sensitivity(scores, scores.T @ slopes + bend * identity)
 
     def improve(self, coefficients: np.ndarray, trust: Trust, fixed: np.ndarray) -> np.ndarray:
         """One step of Fisher scoring, given each row's posterior probability of being in place."""
@@ -100,9 +112,9 @@ class LinkPrior:
         # Right in both limits: a lone swap when shuffled rows are rare, and when they are many.
         rivals = (np.sqrt(2) * (1 - shuffled / sizes) + shuffled) * (sizes > 1)
         bonus = np.exp(logits) * np.repeat(rivals, sizes)
-        fixed = np.zeros_like(bonus)
-        log_total = _integrate(bonus, sizes, fixed)
-        return Trust(np.log1p(bonus), fixed, log_total)
+        fixed, log_totals = np.ones(len(bonus)), np.zeros(len(sizes))
+        _integrate(bonus, sizes, fixed, log_totals)
+        return Trust(np.log1p(bonus)[self._rows], fixed[self._rows], log_totals @ self._copies)
 
     def _intercept(self, logits: np.ndarray, rate: float) -> float:
         def excess(intercept: float) -> float:
@@ -116,16 +128,17 @@ class LinkPrior:
 
 
 @kernel(fastmath=True, error_model="numpy")
-def _integrate(bonus: np.ndarray, sizes: np.ndarray, fixed: np.ndarray) -> float:
+def _integrate(
+    bonus: np.ndarray, sizes: np.ndarray, fixed: np.ndarray, log_totals: np.ndarray
+) -> None:
     """Sum the weights of a block's permutations as ∫ exp(−t) ∏(t + wᵢ − 1) dt, on a grid in log t."""
     count = len(_NODES)
     nodes, mass, product = np.empty(count), np.empty(count), np.empty(count)
-    log_total, stop = 0.0, 0
-    for size in sizes:
+    stop = 0
+    for block, size in enumerate(sizes):
         own = bonus[stop : stop + size]
         start, stop = stop, stop + size
         if size == 1:
-            fixed[start] = 1.0
             continue
         mode, width = size + 1.0, 1.0
         for _ in range(50):
@@ -143,7 +156,7 @@ def _integrate(bonus: np.ndarray, sizes: np.ndarray, fixed: np.ndarray) -> float
             mass[k], product[k] = width * _NODES[k] + mode - nodes[k], 1.0
         for i in range(size):
             share = 1 / (mode + own[i])
-            log_total -= np.log(share)
+            log_totals[block] -= np.log(share)
             for k in range(count):
                 product[k] *= (nodes[k] + own[i]) * share
             if i % 32 == 31:  # Before the product can overflow.
@@ -153,10 +166,9 @@ def _integrate(bonus: np.ndarray, sizes: np.ndarray, fixed: np.ndarray) -> float
         for k in range(count):
             mass[k] = np.exp(mass[k]) * product[k]
             total += mass[k]
-        log_total += np.log(total * 0.5 * width * mode) - mode
+        log_totals[block] += np.log(total * 0.5 * width * mode) - mode
         for i in range(size):
             mean = 0.0
             for k in range(count):
                 mean += mass[k] / (nodes[k] + own[i])
             fixed[start + i] = (1 + own[i]) * mean / total
-    return log_total

@@ -4,7 +4,7 @@ import numpy as np
 
 from sigexp.jit import kernel
 from unlabeled_cli.posterior.marginals import EXACT_COLUMNS, completions, scaled_weights
-from unlabeled_cli.posterior.model import Tables
+from unlabeled_cli.posterior.tables import Tables
 
 _SWEEPS_A_DRAW = 2
 _WARM_UP = 30
@@ -19,13 +19,15 @@ def draw_count(rows: int) -> int:
 def draw_matchings(
     tables: Tables, start: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each response's column in each of `count` matchings. Columns count within the chunk."""
+    """Each response's column within the chunk, or −1 for none, in each of `count` matchings."""
     chunk = tables.chunk
     weights = scaled_weights(tables.log_weights, chunk.rows, chunk.columns)
     draws = np.empty((len(start), count), np.int32)
     shares = tables.posterior.probabilities
     _draw(weights, shares, chunk.rows, chunk.columns, start - chunk.first_columns, rng, draws)
     draws += chunk.first_columns[:, None]
+    if tables.genuine is not None:
+        draws[rng.random(draws.shape) >= tables.genuine[chunk.cells(draws.T).T]] = -1
     return draws
 
 

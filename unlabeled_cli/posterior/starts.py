@@ -13,6 +13,7 @@ from unlabeled_cli.posterior.model import Model, State
 from unlabeled_cli.posterior.search import MOST_PAIRS, search
 
 _DOF = 30.0
+_SPURIOUS = 0.05
 _DOUBTFUL, _EVEN = -4.0, 0.0
 """Log odds that a given link is kept."""
 
@@ -47,13 +48,16 @@ def starts(model: Model) -> list[State]:
 
 def _state(model: Model, predictions: np.ndarray, scatter: np.ndarray, logit: float) -> State:
     trust = np.empty(0) if model.prior is None else model.prior.start(logit)
-    return State(predictions, model.factor(scatter), _DOF, trust, np.zeros(len(predictions)))
+    spurious = _SPURIOUS * model.layout.both_incomplete
+    return State(
+        predictions, model.factor(scatter), _DOF, trust, spurious, np.zeros(len(predictions))
+    )
 
 
 def _from_pairs(model: Model, ordered: np.ndarray, logit: float) -> State:
     """Least squares on responses that are in the order of the features."""
-    coef = model.basis.T @ ordered
-    predictions = model.leave_one_out(coef, ordered, np.ones(len(ordered)))
+    fitted = model.design.project(ordered)
+    predictions = model.leave_one_out(fitted, ordered - fitted)
     residuals = (ordered - predictions) * np.sqrt(1 - model.leverage)[:, None]
     return _state(model, predictions, residuals.T @ residuals / len(ordered), logit)
 
