@@ -75,6 +75,8 @@ class Experiment(ABC):
     """Those computed when the config has no `metrics` key."""
     curves: Mapping[str, tuple[str, str]] = {}
     """Every curve, with its axis labels. A config asks for one by name, under `metrics`."""
+    key_labels: Mapping[str, str] = {}
+    """Axis labels for the keys that are often swept."""
 
     def select_dataset(self, name: str) -> dict[str, Any]:
         """The top-level keys that `--dataset NAME` replaces."""

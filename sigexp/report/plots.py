@@ -38,6 +38,7 @@ def figures(results: Results, summary: pd.DataFrame) -> Iterator[tuple[str, Figu
     x = results.plot.x if results.plot.x in varying else next(iter(numeric), None)
     x = x if x in numeric else None
     drawn = summary[np.isfinite(summary["mean"])]
+    x_label = x and results.runs[0].record.axis_labels.get(x, x)
     if x:
         drawn = drawn.assign(x=drawn[x].astype(str).astype(float))
     for metric, label in results.metrics.items():
@@ -45,7 +46,9 @@ def figures(results: Results, summary: pd.DataFrame) -> Iterator[tuple[str, Figu
         overlaid = metric.startswith(_PREDICTED) and metric[len(_PREDICTED) :] in results.metrics
         if len(table) and not overlaid:
             panels = [key for key in varying if key != x]
-            layout = _Layout(panels, x, label, results.plot.log_x, metric in results.plot.log_y)
+            layout = _Layout(
+                panels, x_label, label, results.plot.log_x, metric in results.plot.log_y
+            )
             yield (
                 metric,
                 _figure(results, table, drawn[drawn["metric"] == _PREDICTED + metric], layout),
@@ -131,6 +134,9 @@ def _draw(
     painter.lines(axes, panel)
     for _, rows in predicted.sort_values("x").groupby("method", observed=True):
         axes.plot(rows["x"], rows["mean"], **_PREDICTION_STYLE)
+    bottom, top = axes.get_ylim()
+    if not logarithmic and bottom < 0 <= panel["mean"].min():  # Wide bands need no room below zero.
+        axes.set_ylim(bottom=max(bottom, -0.04 * top))
     positions = np.unique(panel["x"])
     if layout.log_x and positions[0] > 0:
         axes.set_xscale("log")

@@ -37,6 +37,7 @@ class Record(Launch):
     data_hashes: list[DataFile]
     axes: dict[str, list[str]]
     """The columns that tell cells apart, each with its values in order."""
+    axis_labels: dict[str, str] = Field(default_factory=dict)
     methods: list[str]
     metrics: dict[str, str]
     """The metric columns, with their axis labels."""
@@ -85,6 +86,9 @@ def describe(plan: Plan, inputs: list[Input]) -> Record:
         axes={
             key: list(dict.fromkeys(cell.columns[key] for cell in config.cells))
             for key in config.cells[0].columns
+        },
+        axis_labels={
+            k: v for k, v in config.experiment.key_labels.items() if k in plan.key_columns
         },
         methods=plan.labels,
         metrics={name: labels[name] for name in settings.metrics if name in labels},
