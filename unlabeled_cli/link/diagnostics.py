@@ -7,21 +7,21 @@ import numpy as np
 from scipy import stats
 
 from sigexp.io.table_names import list_names
+from unlabeled_cli.link.block_means import excess_variance
 from unlabeled_cli.link.data import LinkData
-from unlabeled_cli.link.fitting import WITH_ERRORS, Estimate, block_means, fit
+from unlabeled_cli.link.fitting import WITH_ERRORS, Estimate, fit
 from unlabeled_cli.link.identification import ALL, Doubt, check_identification
+from unlabeled_cli.link.records import NO_BLOCK
 from unlabeled_cli.link.request import Request
 
 MAX_INFLATION = 1000
 RARE_LEVEL = 10
-SMALL_BLOCK = 20
 
 
 def diagnose(request: Request, data: LinkData, method: str, estimate: Estimate) -> list[Doubt]:
     """Every doubt, those about the data before those about the fit."""
-    doubts = [*_check_terms(data), *_check_responses(data, estimate)]
-    unidentified = list(check_identification(data, estimate, request.mismatch_rate is not None))
-    doubts += unidentified
+    doubts = [*_check_keys(data), *_check_terms(data), *_check_responses(data, estimate)]
+    doubts += check_identification(data, estimate, request.mismatch_rate is not None)
     if "max_iter" in estimate.stop_reason:
         message = f"{method} did not converge in {estimate.n_iter:,} iterations"
         doubts.append(Doubt(f"{message}: the data say too little about the pairs.", ALL))
@@ -31,7 +31,7 @@ def diagnose(request: Request, data: LinkData, method: str, estimate: Estimate) 
             "its pairs would be far too small. mixture and soft_altmin give them."
         )
         return [*doubts, Doubt(message)]
-    if unidentified or not data.doubtful.any():
+    if any(doubt.withhold == ALL for doubt in doubts) or not data.doubtful.any():
         return doubts
     if np.isnan(estimate.errors).any():
         message = (
@@ -41,8 +41,24 @@ def diagnose(request: Request, data: LinkData, method: str, estimate: Estimate) 
         doubts.append(Doubt(message))
     doubts += _check_known_rate(request, data, method, estimate)
     if method == "mixture":
-        return [*doubts, *_check_mixture(request, data, estimate)]
-    return [*doubts, *_check_surplus(data), *_check_block_means(data, estimate)]
+        doubts += _check_mixture(request, data, estimate)
+    if request.block:
+        doubts += [*_check_surplus(data), *_check_block_means(data, method, estimate)]
+    return doubts
+
+
+def _check_keys(data: LinkData) -> Iterator[Doubt]:
+    sides = (data.features, data.responses)
+    lone = [side.keys[side.reasons == NO_BLOCK] for side in sides]
+    if all(len(keys) > 0.1 * len(side.keys) for keys, side in zip(lone, sides, strict=True)):
+        first, second = (
+            f"{len(keys):,} rows of {side.table.source} (such as {list_names(keys[0].tolist())})"
+            for keys, side in zip(lone, sides, strict=True)
+        )
+        yield Doubt(
+            f"{first} and {second} are in blocks that the other file lacks. Check that both files "
+            "spell keys and dates alike."
+        )
 
 
 def _check_terms(data: LinkData) -> Iterator[Doubt]:
@@ -133,10 +149,14 @@ def _check_mixture(request: Request, data: LinkData, estimate: Estimate) -> Iter
             "on the noise being normal, and the slopes grow with that rate. If you know it, give "
             "--mismatch-rate."
         )
-    if request.block and np.median(data.sizes[data.response_blocks[data.doubtful]]) < SMALL_BLOCK:
+    residuals = data.Y - data.B @ estimate.coef
+    skews = np.average(residuals**3, 0, estimate.link_probability) / np.diag(estimate.noise) ** 1.5
+    limit = max(0.15, 3 * np.sqrt(6 / right))
+    if skewed := [data.response_names[j] for j in np.flatnonzero(np.abs(skews) > limit)]:
         yield Doubt(
-            "in blocks this small, mixture's model of a wrong link is rough, and its intervals can "
-            "be too narrow. soft_altmin suits them."
+            f"the noise of {list_names(skewed)} is skewed. Its long tail passes for wrong links, "
+            "which shifts the intercept and raises the mismatch rate. A transformation such as a "
+            "logarithm may help."
         )
 
 
@@ -151,19 +171,12 @@ def _check_surplus(data: LinkData) -> Iterator[Doubt]:
         )
 
 
-def _check_block_means(data: LinkData, estimate: Estimate) -> Iterator[Doubt]:
-    """The mean residual of a block with equal counts is free of the pairing, and tests the fit."""
-    whole = np.ptp(data.sizes, axis=1) == 0
-    residuals = block_means(data.Y, data.response_blocks)
-    residuals -= block_means(data.B, data.feature_blocks) @ estimate.coef
-    scaled = (residuals * np.sqrt(data.sizes[:, :1]))[whole]
-    squares = np.sum(scaled.T * np.linalg.solve(estimate.noise, scaled.T), axis=0)
-    # Medians, so that a few outliers raise no alarm.
-    ratios = squares / stats.chi2.median(data.Y.shape[1])
-    if stats.binom.sf(np.sum(ratios > 1) - 1, len(ratios), 0.5) < 1e-3 and np.median(ratios) > 1.5:
+def _check_block_means(data: LinkData, method: str, estimate: Estimate) -> Iterator[Doubt]:
+    weights = estimate.link_probability if method == "mixture" else None
+    if ratio := excess_variance(data, estimate.coef, estimate.noise, weights):
         yield Doubt(
-            f"the blocks' mean residuals vary {np.median(ratios):.1f} times as much as the noise "
-            "allows. Blocks have effects of their own, true pairs lie across blocks, or the fit is "
-            "wrong; estimates and probabilities may be far off. Add features that describe the "
-            "blocks, or block on fewer columns."
+            f"the blocks' mean residuals vary {ratio:.1f} times as much as the noise allows. "
+            "Blocks have effects of their own, true pairs lie across blocks, or the fit is wrong. "
+            "The intervals are too narrow, and the estimates may be off. Add features that "
+            "describe the blocks, or block on fewer columns."
         )

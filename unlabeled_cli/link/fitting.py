@@ -1,13 +1,13 @@
 """Choosing a method, and fitting it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sigexp.errors import InputError, NotApplicable
-from unlabeled_cli.blocks import Blocks
 from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.link.block_means import block_means, excess_variance
 from unlabeled_cli.link.data import LinkData
 from unlabeled_cli.link.request import Request
 from unlabeled_cli.methods import METHODS
@@ -59,10 +59,24 @@ def choose_method(request: Request, data: LinkData) -> Choice:
         choice = Choice(
             "mixture", f"a block of {largest:,} rows is too large to weigh every pairing"
         )
+    elif _partners_are_elsewhere(request, data):
+        choice = Choice(
+            "mixture", "the blocks' totals show that wrong links are not swaps within them"
+        )
     else:
         choice = Choice("soft_altmin", "the blocks are small enough to weigh every pairing")
     _check_suits(choice.method, request, data)
     return choice
+
+
+def _partners_are_elsewhere(request: Request, data: LinkData) -> bool:
+    """Swaps within a block leave its mean residual as it was. Other wrong links disturb it."""
+    pilot = fit("mixture", replace(request, errors="sandwich"), data)
+    mostly_right = pilot.mismatch_rate < 0.6 * data.doubtful.mean()
+    if not mostly_right or excess_variance(data, pilot.coef, pilot.noise) is None:
+        return False
+    # Effects of the blocks themselves would disturb the right links' residuals too.
+    return excess_variance(data, pilot.coef, pilot.noise, pilot.link_probability) is None
 
 
 def _check_suits(method: str, request: Request, data: LinkData) -> None:
@@ -92,9 +106,9 @@ def _check_suits(method: str, request: Request, data: LinkData) -> None:
 def fit(method: str, request: Request, data: LinkData) -> Estimate:
     """Run the method on the data."""
     model = METHODS.load(method)()
+    if method not in WITH_ERRORS:
+        return _fit_without_errors(model, data)
     try:
-        if method not in WITH_ERRORS:
-            return _fit_without_errors(model, data)
         if data.linked:
             _fit_linked(model, request, data)
         else:
@@ -167,11 +181,3 @@ def naive_fit(data: LinkData) -> np.ndarray:
     means = block_means(data.Y, data.response_blocks)[data.feature_blocks]
     root = np.sqrt(data.sizes.min(axis=1) / data.sizes[:, 0])[data.feature_blocks, None]
     return LeastSquares(data.B * root).solve(means * root)
-
-
-def block_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The mean row of each block, in the order of the codes, which have no gaps."""
-    blocks = Blocks.from_labels(codes, len(codes))
-    means = np.empty((len(blocks), values.shape[1]))
-    means[codes[blocks.order[blocks.starts[:-1]]]] = blocks.sums(values) / blocks.sizes[:, None]
-    return means

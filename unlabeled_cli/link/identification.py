@@ -9,11 +9,13 @@ from scipy import stats
 from sigexp.io.table_names import list_names
 from unlabeled_cli.assignment import assign
 from unlabeled_cli.least_squares import LeastSquares
+from unlabeled_cli.link.block_means import block_means
 from unlabeled_cli.link.data import LinkData
-from unlabeled_cli.link.fitting import Estimate, block_means
+from unlabeled_cli.link.fitting import Estimate
 
 LEVEL = 0.01
 SPARE_BLOCKS = 3
+FEW_BLOCKS = 10
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,14 @@ def check_identification(data: LinkData, estimate: Estimate, rate_known: bool) -
             "rely on neither the estimates nor the pairs. Smaller blocks or safe matches help.",
             ALL,
         )
-    elif np.isfinite(estimate.errors).all():
-        yield from _check_signs(data, estimate, B, between_B)
+    else:
+        if len(B) < FEW_BLOCKS + 2 * d:
+            yield Doubt(
+                f"few blocks: with {len(B)} for {d} terms, a different fit may be nearly as good, "
+                "and the intervals do not allow for that. A blocking column or safe matches help."
+            )
+        if np.isfinite(estimate.errors).all():
+            yield from _check_signs(data, estimate, B, between_B)
 
 
 def _spread(matrix: np.ndarray) -> np.ndarray:

@@ -19,7 +19,14 @@ def summarise(analysis: Analysis) -> str:
         noise = f" (noise standard deviation {np.sqrt(variance):.4g})" if known else ""
         sections.append([f"Response: {name}{noise}", *_coefficients(table)])
     sections += [list(_notes(analysis)), list(_pairs(analysis))]
-    return "".join("\n".join(lines) + "\n\n" for lines in sections).removesuffix("\n")
+    return "".join("\n".join(map(_printable, lines)) + "\n\n" for lines in sections).removesuffix(
+        "\n"
+    )
+
+
+def _printable(text: str) -> str:
+    """A line break or an escape code in a user's name must not act on the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def _data(analysis: Analysis) -> Iterator[str]:
@@ -44,7 +51,7 @@ def _coefficients(table: pd.DataFrame) -> Iterator[str]:
         )
         p = 2 * ndtr(-abs(row.estimate) / row.std_error) if row.std_error > 0 else np.nan
         p_text = "-" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-        rows.append([row.term, *numbers[:4], p_text, numbers[4]])
+        rows.append([_printable(row.term), *numbers[:4], p_text, numbers[4]])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for term, *cells in rows:
         right = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))

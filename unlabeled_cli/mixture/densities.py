@@ -19,15 +19,18 @@ def white_log_density(whitened: np.ndarray, root: np.ndarray) -> np.ndarray:
 def gaussian_marginal(basis: np.ndarray, Y: np.ndarray, blocks: Blocks) -> np.ndarray:
     """A Gaussian for a response drawn from its block. With one block, Y's mean and covariance.
 
-    Its mean is linear in the block's mean features, since a small block's own mean would follow
-    the very response that is being judged.
+    Its mean is linear in the mean features of the block's other rows, since a small block's mean
+    response would follow the very response that is being judged.
     """
     n = len(Y)
     predictors = np.ones((n, 1))
     if len(blocks) > 1 and n >= ROWS_PER_BLOCK_TERM * min(len(blocks), basis.shape[1]):
-        means = blocks.sums(basis) / blocks.sizes[:, None]
+        sums, sizes = blocks.sums(basis)[blocks.codes], blocks.sizes[blocks.codes, None]
+        # A row's own features are left out, unless so few blocks would give them away by that.
+        own = (sizes > 1) & (np.sum(blocks.sizes > 1) > 3 * basis.shape[1])
+        means = (sums - own * basis) / (sizes - own)
         # Only directions in which blocks really differ: the rest are rounding errors.
-        left, values, _ = np.linalg.svd(means[blocks.codes], full_matrices=False)
+        left, values, _ = np.linalg.svd(means * (sizes > 1), full_matrices=False)
         predictors = np.column_stack([predictors, left[:, values > 1e-8]])
     between = LeastSquares(predictors)
     deviations = Y - between.project(Y)

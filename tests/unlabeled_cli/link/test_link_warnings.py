@@ -107,3 +107,32 @@ def test_rare_and_misspelt_levels(link):
     run = link(table, "--x a,b,sex --y y")
     assert "'Male', 'male' of 'sex' differ only in letter case" in run.stderr
     assert "fewer than 10 rows decide 'sex[Male]'" in run.stderr
+
+
+def test_keys_that_the_files_spell_differently(link):
+    features, responses = split(simulate())
+    responses["block"] = responses.block.where(responses.block < 70, responses.block + 1000)
+    run = link(features, responses, TWO_FILES)
+    assert "120 rows of" in run.stderr and "blocks that the other file lacks" in run.stderr
+
+
+def test_few_blocks_keep_their_intervals_but_get_a_warning(link):
+    table = simulate(48, slope=4)
+    run = link(*split(table), TWO_FILES)
+    assert "few blocks: with 12 for 3 terms" in run.stderr
+    assert run.coefficients.std_error.notna().all()
+
+
+def test_skewed_noise(link):
+    table = simulate(1000)
+    assert "'y' is skewed" in link(table.assign(y=table.a + table.noise**2), "--x a --y y").stderr
+
+
+def test_wrong_links_from_outside_the_blocks_change_the_method(link):
+    table = simulate()
+    wrong = table.index[::5]
+    table.loc[wrong, "y"] = np.roll(table.y[wrong], 1)
+    run = link(table, TWO_FILES)
+    assert "Method: mixture, because the blocks' totals" in run.stdout
+    fit = run.coefficients
+    assert (abs(fit.estimate - [0, 1, -1]) < 3 * fit.std_error).all()
