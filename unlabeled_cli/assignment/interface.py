@@ -68,9 +68,9 @@ def assign_costs(cost: ArrayLike) -> np.ndarray:
             f"A cost matrix of {shape[0]:,} rows is past the limit of {MAX_COST_ROWS:,}. "
             "Split the rows into blocks of at most that size."
         )
-    permutation = np.empty(shape[0], np.intp)
-    if shape[0] and not match_costs(cost := _matrix(cost, "cost"), permutation):
-        _check_finite(cost, "cost")
+    matrix, permutation = _matrix(cost, "cost"), np.empty(shape[0], np.intp)
+    if len(matrix) and not match_costs(matrix, permutation):
+        _check_finite(matrix, "cost")
     return permutation
 
 
@@ -104,8 +104,8 @@ class Assigner:
         Y, order, predictions = self._Y, self._blocks.order, _matrix(Y_hat, "Y_hat")
         if predictions.shape != Y.shape:
             raise InputError(
-                "Y and Y_hat must have the same rows and columns, "
-                f"but Y is {len(Y)}×{Y.shape[1]} and Y_hat {len(predictions)}×{predictions.shape[1]}."
+                f"Y and Y_hat must have the same rows and columns, but Y is {len(Y)}×{Y.shape[1]} "
+                f"and Y_hat is {len(predictions)}×{predictions.shape[1]}."
             )
         _check_finite(predictions, "Y_hat")
         permutation = np.arange(len(Y))

@@ -16,16 +16,20 @@ from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model
+from numba.extending import lower_builtin, models, register_jitable, register_model
 
 WIDTH = 16
 
 Lanes = Any
 """The annotation for such a value, which exists only in compiled code."""
 
+# Numba's stubs lack these options, and that an intrinsic is called without its first argument.
+_njit: Any = numba.njit
+intrinsic: Any = numba.extending.intrinsic
+
 # For functions that only compiled code calls. They allocate nothing, so they need no reference
 # counts, and without wrappers for Python they compile in half the time.
-helper = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+helper = _njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
@@ -151,7 +155,7 @@ def _define(symbol: Any, result: Any, emit: Callable[..., Any]) -> None:
 def _mask(comparison: str) -> Callable[..., Any]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered(comparison, left, right), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(types.intp.bitwidth))
+        return builder.zext(bits, ir.IntType(8 * np.intp().itemsize))
 
     return emit
 
@@ -179,12 +183,12 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 
 
 @register_jitable
-def padded(count: int) -> int:
+def padded(count: Any) -> int:
     """`count` rounded up to whole vectors."""
     return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
 @register_jitable
-def to_cache_line(array: np.ndarray) -> int:
+def to_cache_line(array: np.ndarray) -> np.intp:
     """How many numbers to skip, under 8, so that no load from `array` straddles two lines."""
     return -np.intp(array.ctypes.data) % 64 // 8

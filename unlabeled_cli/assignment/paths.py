@@ -115,7 +115,7 @@ def _relax_shortlist(market: Market, prices: np.ndarray, paths: Paths, bidder: i
 def _relax_unlisted(
     market: Market, tiles: Tiles, paths: Paths, bidder: int, reached: float, found: Found
 ) -> int:
-    """Look past a fresh shortlist, four times as far as the search has `reached`; return the effort."""
+    """Look past a fresh shortlist, to four times the distance `reached`; return the effort."""
     base, distances = paths.bases[bidder], paths.distances
     reach = min(4 * reached, distances[-1]) if reached > 1e-12 * abs(base) else distances[-1]
     count, _ = search(tiles, market.bidders[bidder], reach - base, np.bool_(False), found)
