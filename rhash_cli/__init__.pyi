@@ -4,3 +4,5 @@ from .methods.nnhash import NNHash as NNHash
 from .methods.rhash import RHash as RHash
 from .methods.rhash_cg import RHashCG as RHashCG
 from .methods.rhash_smooth import RHashSmooth as RHashSmooth
+from .model_file import load_model as load_model
+from .model_file import save_model as save_model

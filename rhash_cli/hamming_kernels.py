@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from sigexp.jit import kernel
+
+# An intrinsic is called without its first argument, which type checkers do not know.
+intrinsic: Any = extending.intrinsic
 
 TILE = 64
 _WORD = ir.IntType(32)
@@ -109,7 +111,8 @@ def _word_at(_: Any, codes: Any, offset: Any) -> Any:
     """The four bytes at any offset."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, codes, *values, _WORD), align=1)
+        word = _pointer(context, builder, codes, values[0], values[1], _WORD)
+        return builder.load(word, align=1)
 
     return types.uint32(codes, types.intp), generate
 

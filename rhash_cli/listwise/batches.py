@@ -6,6 +6,7 @@ import numpy as np
 
 # Rows of noise are drawn once and reused, since drawing them costs as much as a small step.
 _NOISE_ROWS_PER_POINT = 16
+_LEAST_LENGTH = 1e-12
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,14 @@ class Batches:
         rows = _NOISE_ROWS_PER_POINT * size
         self._noise = jitter * shape * rng.standard_normal((rows, len(shape)), np.float32)
 
-    def draw(self, k: int) -> Batch:
-        """A fresh batch with `k` neighbours for each point."""
-        count = len(self._points)
+    def draw(self, neighbour_share: float) -> Batch:
+        """A fresh batch, of which this share are the neighbours of each point."""
+        count, k = len(self._points), round(neighbour_share * self._size)
         rows = self._rng.choice(count, self._size, replace=count < self._size)
         clean = self._points[rows]
         points = clean + self._noise[self._rng.choice(len(self._noise), self._size, replace=False)]
-        points *= (np.linalg.norm(clean, axis=1) / np.linalg.norm(points, axis=1))[:, None]
+        lengths = np.maximum(np.linalg.norm(points, axis=1), _LEAST_LENGTH)
+        points *= (np.linalg.norm(clean, axis=1) / lengths)[:, None]
         # Half the squared distance, less a constant in each row.
         distances = -points @ points.T
         distances += self._squares[rows] / 2

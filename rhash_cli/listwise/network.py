@@ -28,6 +28,11 @@ class Network(NamedTuple):
             outer=np.zeros((units, bits), np.float32),
         )
 
+    def shrunk_toward(self, linear: np.ndarray, kept: float) -> "Network":
+        """The network whose responses are `kept` times these, and the rest those of `linear`."""
+        blend = (kept * self.linear + (1 - kept) * linear).astype(np.float32)
+        return self._replace(linear=blend, bias=kept * self.bias, outer=kept * self.outer)
+
     def activations(self, X: np.ndarray) -> np.ndarray:
         """The outputs of the hidden layer."""
         hidden = X @ self.inner
