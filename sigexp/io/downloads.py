@@ -92,12 +92,13 @@ def _download(url: str, known_hash: str | None, path: Path) -> None:
         ) from None
     print(f"Downloading {url} to {path}", file=sys.stderr)
     try:
-        with scratch as folder, replacing(path) as temporary:
+        with scratch as folder:
             downloaded = pooch.retrieve(
                 url, known_hash, path.name, folder, progressbar=sys.stderr.isatty()
             )
             # Pooch's file is private to its owner; a copy can be read by those who share the cache.
-            shutil.copyfile(downloaded, temporary)
+            with replacing(path) as temporary:
+                shutil.copyfile(downloaded, temporary)
     except (OSError, EOFError, ftplib.Error, ValueError) as error:
         raise InputError(
             f"Could not download {path.name}: {error}\nDownload {url} by other means and put it "

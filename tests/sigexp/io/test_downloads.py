@@ -1,6 +1,7 @@
 import hashlib
 import io
 import os
+import socket
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,15 @@ def test_a_failed_download_says_what_to_put_where_and_leaves_nothing(server, cac
         fetch(Remote(name, f"{server.url}/{name}", sha256))
     assert f"{server.url}/{name} by other means and put it at {cache / name}" in str(error.value)
     assert not list(cache.iterdir())
+
+
+def test_a_refused_connection_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}/a.csv"
+        with pytest.raises(InputError, match="refused"):
+            fetch(Remote("a.csv", url))
 
 
 def test_a_damaged_file_in_the_cache_is_reported_and_kept(server, cache):
