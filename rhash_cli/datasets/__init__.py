@@ -12,6 +12,7 @@ DATASETS = Registry(
         "digits": "digits:Digits",
         "mnist": "mnist:MNIST",
         "mnist_rotated": "mnist:RotatedMNIST",
+        "mnist_plane": "mnist_plane:MNISTPlane",
         "sift": "sift:SIFT",
         "labelme": "gist:LabelMe",
         "peekaboom": "gist:Peekaboom",

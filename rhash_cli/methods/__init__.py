@@ -9,6 +9,7 @@ METHODS = Registry(
         "rhash": "rhash:RHash",
         "rhash_cg": "rhash_cg:RHashCG",
         "rhash_smooth": "rhash_smooth:RHashSmooth",
+        "grid_search": "grid_search:GridSearch",
         "nnhash": "nnhash:NNHash",
         "lsh": "lsh:LSH",
         "pcah": "pcah:PCAH",

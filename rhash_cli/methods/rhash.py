@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from rhash_cli.chunks import sample_rows
 from rhash_cli.methods.base import Bits, LinearHasher
+from rhash_cli.methods.itq import itq_rotation
 from rhash_cli.methods.lsh import random_hyperplanes
 from rhash_cli.minimax.admm import Settings, solve
 from rhash_cli.minimax.relaxation import Matrix, Relaxation
@@ -16,10 +18,12 @@ from rhash_cli.secants import FAR_SHARE, NEAR_SHARE, PairRule, all_pairs
 from sigexp.errors import NotApplicable
 
 MAX_POINTS = 4000
+_ITQ_POINTS = 20_000
 
 Pairs = Literal["all", "bre"]
 NearShare = Annotated[float, Field(ge=0, le=0.5)]
 Targets = Literal["distance", "squared"]
+Start = Literal["lsh", "itq"]
 Rho = Annotated[float, Field(ge=1e-15, le=1e6)]
 Eta = Annotated[float, Field(gt=0, lt=2)]
 Alpha = Annotated[float, Field(ge=0.01, le=1000)]
@@ -45,6 +49,7 @@ class RHash(LinearHasher):
         near_share: NearShare | None = None,
         targets: Targets = "distance",
         components: PositiveInt | None = None,
+        start: Start = "lsh",
         rho: Rho | None = None,
         eta: Eta = 1.6,
         alpha_start: Alpha = 3.0,
@@ -58,6 +63,7 @@ class RHash(LinearHasher):
         self.near_share = near_share
         self.targets = targets
         self.components = components
+        self.start = start
         self.rho = rho
         self.eta = eta
         self.alpha_start = alpha_start
@@ -76,12 +82,20 @@ class RHash(LinearHasher):
             self._rule(candidates.target).select(candidates),
             self._variances(pca),
         )
-        solution = solve(problem, lsh_start(axes, self.n_bits, rng), self._settings())
+        solution = solve(problem, self._first_weights(X, pca, rng), self._settings())
         self._set_hyperplanes(axes @ solution.weights, pca.mean)
         self.trace_ = np.array(solution.trace)
         self.n_iter_ = len(solution.trace)
         self.n_active_ = len(problem.target)
         self.stop_reason_ = "end of the alpha schedule"
+
+    def _first_weights(self, X: np.ndarray, pca: PrincipalAxes, rng: np.random.Generator) -> Matrix:
+        axes = pca.axes[:, : self.components]
+        if self.start == "lsh":
+            return lsh_start(axes, self.n_bits, rng)
+        leading = np.pad(pca.axes[:, : self.n_bits], ((0, 0), (0, max(0, self.n_bits - pca.rank))))
+        rotation = itq_rotation((sample_rows(X, _ITQ_POINTS, rng) - pca.mean) @ leading, rng)
+        return (axes.T @ leading @ rotation).astype(np.float32)
 
     def _rule(self, distances: np.ndarray) -> PairRule:
         near, far = (NEAR_SHARE, FAR_SHARE) if self.pairs == "bre" else (0.0, 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rhash_cli.methods.base import Bits
-from rhash_cli.methods.rhash import Alpha, Eta, NearShare, Pairs, RHash, Rho, Targets, lsh_start
+from rhash_cli.methods.rhash import Alpha, Eta, NearShare, Pairs, RHash, Rho, Start, Targets
 from rhash_cli.minimax.column_generation import (
     BATCH,
     SAMPLE_PAIRS,
@@ -25,7 +25,7 @@ class RHashCG(RHash):
 
     Solves on a random batch of pairs, fixes λ, and then alternates between scanning for violators
     and solving again from the current W (section 2.3 of the paper). If `stop_reason_` is
-    "converged", no pair that `rule_` selects has |`lambda_`·d_H − target| above `delta_`.
+    "converged", no pair of Ω has |`lambda_`·d_H − target| above `delta_`.
 
     Unlike the paper's, a scan also collects pairs that are close to violating, and a pair leaves
     the active set only when that is full. Both keep the rounds from undoing each other.
@@ -39,12 +39,13 @@ class RHashCG(RHash):
         near_share: NearShare | None = None,
         targets: Targets = "distance",
         components: PositiveInt | None = None,
+        start: Start = "lsh",
         rho: Rho | None = None,
         eta: Eta = 1.6,
         alpha_start: Alpha = 3.0,
         alpha_end: Alpha = 30.0,
         anchor: bool = True,
-        iterations: PositiveInt = 150,
+        iterations: PositiveInt = 80,
         batch_size: Annotated[int, Field(ge=1, le=SAMPLE_PAIRS)] | None = None,
         max_rounds: NonNegativeInt = 30,
         max_scanned: PositiveFloat = 3e10,
@@ -57,6 +58,7 @@ class RHashCG(RHash):
             near_share,
             targets,
             components,
+            start,
             rho,
             eta,
             alpha_start,
@@ -71,8 +73,8 @@ class RHashCG(RHash):
 
     def _fit(self, X: np.ndarray, rng: np.random.Generator) -> None:
         pca = principal_axes(X)
-        axes, bounding = pca.axes[:, : self.components], bound_dimensions(pca)
-        start = lsh_start(axes, self.n_bits, rng)
+        axes, bounding = pca.axes[:, : self.components], bound_dimensions(pca.variances)
+        start = self._first_weights(X, pca, rng)
         leading = replace(pca, axes=pca.axes[:, : max(axes.shape[1], bounding)]).project(
             X, np.float32
         )

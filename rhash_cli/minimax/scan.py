@@ -14,17 +14,18 @@ from threadpoolctl import threadpool_limits
 
 from rhash_cli.codes import pack
 from rhash_cli.minimax.scan_kernels import flag_suspects, pair_distances
-from rhash_cli.pca import PrincipalAxes
 from rhash_cli.secants import PairRule, Secants
 from sigexp.threads import thread_count
 
-TILE = 512
+TILE = 384
 """Points along each side of a tile, whose products then stay in a core's own cache."""
-BOUND_VARIANCE = 0.9
+BOUND_VARIANCE = 0.87
 """The share of the variance in the coordinates that the bound uses."""
-_TILES_PER_TASK = 4
-_TASKS_PER_WAVE = 8
+_TILES_PER_TASK = 8
+_TASKS_PER_WAVE = 16
 """A scan may stop only between waves, so that its result does not depend on the threads."""
+
+Task = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,27 @@ class Findings:
     complete: bool
 
 
-def bound_dimensions(pca: PrincipalAxes) -> int:
-    """How many leading coordinates the bound should use."""
-    shares = np.cumsum(pca.variances) / pca.variances.sum()
-    return int(np.searchsorted(shares, BOUND_VARIANCE)) + 1
+@dataclass(frozen=True)
+class _Codes:
+    """Binary codes as rows of 32-bit words, the same by block and transposed, and λ."""
+
+    words: np.ndarray
+    blocks: list[np.ndarray]
+    scale: float
+
+    def errors(self, pairs: Secants) -> np.ndarray:
+        differing = self.words[pairs.first] ^ self.words[pairs.second]
+        return np.abs(self.scale * np.bitwise_count(differing).sum(axis=1) - pairs.target)
+
+    def worst(self, pairs: Secants, count: int) -> Secants:
+        if len(pairs) <= count:
+            return pairs
+        return pairs.take(np.sort(np.argpartition(-self.errors(pairs), count)[:count]))
+
+
+def bound_dimensions(variances: np.ndarray) -> int:
+    """How many leading principal coordinates the bound should use."""
+    return int(np.searchsorted(np.cumsum(variances), BOUND_VARIANCE * variances.sum())) + 1
 
 
 class Scanner:
@@ -51,11 +69,12 @@ class Scanner:
     def __init__(self, X: np.ndarray, mean: np.ndarray, leading: np.ndarray, rule: PairRule):
         self._points, self._rule = X, rule
         self._blocks = [slice(start, start + TILE) for start in range(0, len(X), TILE)]
-        self._leading = np.ascontiguousarray(leading, np.float32)
+        self._rows = [np.ascontiguousarray(leading[rows], np.float32) for rows in self._blocks]
+        self._columns = [np.ascontiguousarray(-2 * block.T) for block in self._rows]
         self._bounds = [_bounds(X[rows] - mean, leading[rows]) for rows in self._blocks]
-        # Covers float32 rounding in the products, so that the bound is safe.
-        longest = max(bounds[0].max() for bounds in self._bounds)
-        self._margin = 4 * (leading.shape[1] + 16) * np.finfo(np.float32).eps * max(longest, 1)
+        # Covers float32 rounding, so that the bound is safe.
+        longest = max(1.0, *(float(bounds[0].max()) for bounds in self._bounds))
+        self._margin = 4 * (leading.shape[1] + 16) * 2.0**-23 * longest
 
     def scan(
         self,
@@ -66,33 +85,32 @@ class Scanner:
         batch: int,
         rng: np.random.Generator,
     ) -> Findings:
-        """Collect up to `batch` pairs whose error exceeds `level`, visiting tiles at random.
+        """Collect the `batch` worst pairs whose error exceeds `level`, visiting tiles at random.
 
         Stops early once the batch is full and holds a violator: a pair with error above `delta`.
         """
-        codes = pack(bits)
-        words = np.pad(codes, ((0, 0), (0, -codes.shape[1] % 4))).view(np.uint32)
-        tiles = [np.ascontiguousarray(words[rows].T) for rows in self._blocks]
-        found = Secants(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-        errors, scanned = np.empty(0), 0
+        packed = pack(bits)
+        words = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 4))).view(np.uint32)
+        codes = _Codes(words, [np.ascontiguousarray(words[rows].T) for rows in self._blocks], scale)
+        found: list[Secants] = []
+        count, worst, scanned = 0, 0.0, 0
         with threadpool_limits(1), ThreadPoolExecutor(thread_count()) as pool:
             for wave in self._waves(rng):
-                if len(found) == batch and errors.max() > delta:
+                if count >= batch and worst > delta:
                     break
-                look = partial(self._look, tiles=tiles, words=words, scale=scale, level=level)
-                parts = [part for task in pool.map(look, wave) for part in task]
+                look = partial(self._look, codes=codes, level=level, batch=batch)
+                found.append(Secants.join(list(pool.map(look, wave))))
+                count += len(found[-1])
+                worst = codes.errors(found[-1]).max(initial=worst)
                 scanned += sum(self._pairs_in(*tile) for task in wave for tile in task)
-                found = Secants.join([found, *parts])
-                errors = np.concatenate([errors, *(_errors(part, words, scale) for part in parts)])
-                if len(found) > batch:
-                    worst = np.sort(np.argpartition(-errors, batch)[:batch])
-                    found, errors = found.take(worst), errors[worst]
-                    level = min(float(errors.min()), delta)
-        total = len(bits) * (len(bits) - 1) // 2
-        return Findings(found, float(errors.max(initial=0)), scanned, scanned == total)
+                if count > 1.5 * batch:
+                    found, count = [codes.worst(Secants.join(found), batch)], batch
+                    level = float(codes.errors(found[0]).min())
+        complete = scanned == len(bits) * (len(bits) - 1) // 2
+        return Findings(codes.worst(Secants.join(found), batch), float(worst), scanned, complete)
 
-    def _waves(self, rng: np.random.Generator) -> Iterator[list[list[tuple[int, int]]]]:
-        """Every tile once. Those in a wave lie on one wrapped diagonal, so they share few points."""
+    def _waves(self, rng: np.random.Generator) -> Iterator[list[Task]]:
+        """Every tile once, by wrapped diagonals, so that a batch draws on many points."""
         count = len(self._blocks)
         order = rng.permutation(count).tolist()
         for offset in rng.permutation(count // 2 + 1).tolist():
@@ -102,43 +120,27 @@ class Scanner:
             yield from _groups(_groups(tiles, _TILES_PER_TASK), _TASKS_PER_WAVE)
 
     def _pairs_in(self, row: int, column: int) -> int:
-        height, width = self._bounds[row].shape[1], self._bounds[column].shape[1]
+        height, width = len(self._rows[row]), len(self._rows[column])
         return height * (height - 1) // 2 if row == column else height * width
 
-    def _look(
-        self,
-        task: list[tuple[int, int]],
-        tiles: list[np.ndarray],
-        words: np.ndarray,
-        scale: float,
-        level: float,
-    ) -> list[Secants]:
-        rule = self._rule
-        limits = np.array(
-            [
-                scale,
-                level - self._margin,
-                rule.near**2 or -np.finfo(np.float32).max,
-                rule.far**2,
-                self._margin,
-            ],
-            np.float32,
-        )
+    def _look(self, task: Task, codes: _Codes, level: float, batch: int) -> Secants:
+        rule, margin = self._rule, self._margin
+        near = rule.near**2 if rule.near else -1e30
+        limits = np.array([codes.scale, level - margin, near, rule.far**2, margin], np.float32)
         firsts, seconds = [], []
         for row, column in task:
-            products = (-2 * self._leading[self._blocks[row]]) @ self._leading[
-                self._blocks[column]
-            ].T
+            products = self._rows[row] @ self._columns[column]
             flags = np.empty(products.shape, bool)
             bounds = self._bounds[row], self._bounds[column]
-            flag_suspects(products, *bounds, tiles[row], tiles[column], limits, rule.squared, flags)
-            first, second = np.divmod(np.flatnonzero(flags).astype(np.int32), flags.shape[1])
+            words = codes.blocks[row], codes.blocks[column]
+            flag_suspects(products, *bounds, *words, limits, rule.squared, flags)
+            first, second = np.divmod(flags.ravel().nonzero()[0], flags.shape[1])
             firsts.append(first + row * TILE)
             seconds.append(second + column * TILE)
-        first, second = np.concatenate(firsts), np.concatenate(seconds)
+        first, second = (np.concatenate(ends).astype(np.int32) for ends in (firsts, seconds))
         first, second = first[first < second], second[first < second]
         suspects = rule.select(Secants(first, second, pair_distances(self._points, first, second)))
-        return [suspects.take(_errors(suspects, words, scale) > level)]
+        return codes.worst(suspects.take(codes.errors(suspects) > level), batch)
 
 
 def _groups(items: list, size: int) -> list[list]:
@@ -146,11 +148,8 @@ def _groups(items: list, size: int) -> list[list]:
 
 
 def _bounds(centred: np.ndarray, leading: np.ndarray) -> np.ndarray:
+    """Each point's squared length, and √2 times the length that `leading` leaves out of it."""
     lengths = np.square(centred, dtype=np.float64).sum(axis=1)
     left_out = np.maximum(lengths - np.square(leading, dtype=np.float64).sum(axis=1), 0)
+    # The root would magnify the rounding of `leading` where almost nothing is left out.
     return np.array([lengths, np.sqrt(2 * (left_out + 1e-6 * lengths))], np.float32)
-
-
-def _errors(pairs: Secants, words: np.ndarray, scale: float) -> np.ndarray:
-    hamming = np.bitwise_count(words[pairs.first] ^ words[pairs.second]).sum(axis=1)
-    return np.abs(scale * hamming - pairs.target)

@@ -32,7 +32,8 @@ def flag_suspects(
 
     `products` holds −2⟨pᵢ, pⱼ⟩ for the leading coordinates p. The two rows of a `bounds` array are
     each point's squared length and √2 times the length of what p leaves out, so d² is known to
-    within the product of the second entries. `limits` is λ, the level, near² and far².
+    within the product of the second entries. `limits` is λ, the level, near², far² and an
+    allowance for rounding.
     """
     scale, level, near, far = limits[0], limits[1], limits[2], limits[3]
     zero, margin = np.float32(0), limits[4]
