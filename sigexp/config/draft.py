@@ -30,9 +30,10 @@ class Draft:
         self.methods: dict[str, Entry] = {}
         self.plot: dict[str, Any] = {}
         self.axes: list[Axis] = []
-        settings = fold_keys(content, "config")
-        sweep = settings.pop("sweep", None) or {}
-        plot = settings.pop("plot", None) or {}
+        # A key with nothing after it keeps its default.
+        settings = {k: v for k, v in fold_keys(content, "config").items() if v is not None}
+        sweep = settings.pop("sweep", {})
+        plot = settings.pop("plot", {})
         for key, value in [*experiment.defaults.items(), *settings.items()]:
             self.set(key, value, folder)
         self.set("sweep", sweep, folder)

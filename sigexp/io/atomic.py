@@ -17,7 +17,7 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.filename in (None, temporary, str(temporary)):
+        if error.strerror and error.filename in (None, temporary, str(temporary)):
             error.filename = str(path)
         raise
     finally:
