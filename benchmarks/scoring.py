@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import in_fresh_process, print_table
 from rhash_cli.datasets.mnist import MNIST
@@ -24,6 +25,7 @@ class Scored:
 
 
 def prepare(name):
+    threadpool_limits(1)  # As in a trial.
     problem = EXPERIMENT.make_problem({"data": DATASET}, np.random.default_rng(0))
     method = METHODS.load(name)(n_bits=OPTIONS.bits)
     if "random_state" in method.get_params():
@@ -35,9 +37,9 @@ def ours(name, metrics):
     method, problem = prepare(name)
     times = []
     for _ in range(2):
-        start = time.perf_counter()
+        start = time.process_time()
         score = EXPERIMENT.score(method, problem, Cell({}, OPTIONS, metrics))
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return Scored(*times, score.metrics["map"])
 
 
@@ -46,17 +48,17 @@ def with_faiss(name):
     import faiss
 
     method, problem = prepare(name)
-    start = time.perf_counter()
+    start = time.process_time()
     points = method.preprocess(problem.split.test)
     _, true = faiss.knn(points, points, OPTIONS.k + 1)
-    middle = time.perf_counter()
+    middle = time.process_time()
     codes = method.transform(problem.split.test)
     _, found = faiss.knn_hamming(codes, codes, OPTIONS.k + 1)
     hits = [
         np.isin(near[near != query][: OPTIONS.k], true[query]).mean()
         for query, near in enumerate(found)
     ]
-    end = time.perf_counter()
+    end = time.process_time()
     return Scored(end - start, end - middle, float(np.mean(hits)))
 
 
@@ -77,14 +79,13 @@ def rows():
 
     yield row("faiss: `map` of ITQ, ties by row order", peer)
     yield row("`map` and `map_ranked` of ITQ", in_fresh_process(ours, "itq", ("map", "map_ranked")))
-    for name in ("itq", "mdsh"):
-        measured = in_fresh_process(ours, name, EXPERIMENT.default_metrics)
-        yield row(f"All six metrics of {name.upper()}", measured)
+    yield row("All six metrics of ITQ", in_fresh_process(ours, "itq", EXPERIMENT.default_metrics))
+    yield row("`map` of MDSH, by its own measure", in_fresh_process(ours, "mdsh", ("map",)))
 
 
 if __name__ == "__main__":
     print_table(
-        "Scoring 10,000 held-out MNIST images, 30 bits, k = 500",
+        "Scoring 10,000 held-out MNIST images, 30 bits, k = 500, processor time on one thread",
         ["Scores", "First method (s)", "Ratio to faiss", "Later methods (s)", "Peak GiB", "MAP"],
         rows(),
     )

@@ -107,6 +107,6 @@ def descend(
             )
         previous, objective = objective, errors @ errors / 2
         idle = idle + 1 if previous - objective <= TOLERANCE else 0
-        trace.append(objective)
+        trace.append(float(objective))
     stop_reason = "converged" if idle == IDLE_SWEEPS else "iteration limit"
     return Descent(normals.T, np.array(trace), stop_reason)

@@ -41,7 +41,7 @@ class CBE(Hasher):
         self._require_bits_within(dimensions)
         self.order_ = rng.permutation(dimensions)
         self.flips_ = rng.choice(np.array([-1, 1], np.float32), dimensions)
-        self.column_: np.ndarray = rng.standard_normal(dimensions)
+        self.column_: np.ndarray = rng.standard_normal((dimensions,))
         if not self.optimise:
             self.outputs_ = rng.choice(dimensions, self.n_bits, replace=False)
             return
