@@ -32,6 +32,12 @@ def excess_variance(
     usable = (np.ptp(data.sizes, axis=1) == 0) & (data.sizes[:, 0] > 1) & (variances[:, 0] > 0)
     scaled = means[usable] / np.sqrt(variances[usable])
     squares = np.sum(scaled.T * np.linalg.solve(noise, scaled.T), axis=0)
+    # If both files lack rows, some blocks have equal counts by chance: trust only their majority.
+    both_short = (data.sizes < data.sizes[:, ::-1]).any(axis=0).all()
+    if not len(squares) or (
+        both_short and np.median(squares) < 2.5 * stats.chi2.median(len(noise))
+    ):
+        return None
     # Capped, so that one outlier raises no alarm.
     total = np.minimum(squares, stats.chi2.isf(1e-4, len(noise))).sum()
     if total > EXCESS * scaled.size and stats.chi2.sf(total, scaled.size) < 1e-3:

@@ -43,7 +43,7 @@ def diagnose(request: Request, data: LinkData, method: str, estimate: Estimate) 
     if method == "mixture":
         doubts += _check_mixture(request, data, estimate)
     if request.block:
-        doubts += [*_check_surplus(data), *_check_block_means(data, method, estimate)]
+        doubts += _check_block_means(data, method, estimate)
     return doubts
 
 
@@ -157,17 +157,6 @@ def _check_mixture(request: Request, data: LinkData, estimate: Estimate) -> Iter
             f"the noise of {list_names(skewed)} is skewed. Its long tail passes for wrong links, "
             "which shifts the intercept and raises the mismatch rate. A transformation such as a "
             "logarithm may help."
-        )
-
-
-def _check_surplus(data: LinkData) -> Iterator[Doubt]:
-    surplus = data.sizes - data.sizes.min(axis=1, keepdims=True)
-    features, responses = surplus.sum(axis=0)
-    if min(features, responses) > 0.02 * len(data.Y):
-        yield Doubt(
-            f"both files have extra rows ({features:,} and {responses:,}), so within a block each "
-            "probably lacks partners of the other's. Such rows are paired regardless, which draws "
-            "the slopes a little towards zero and makes the intervals too narrow."
         )
 
 

@@ -128,7 +128,7 @@ def fit(method: str, request: Request, data: LinkData) -> Estimate:
         noise=_noise_covariance(model),
         mismatch_rate=model.mismatch_rate_,
         mismatch_rate_error=getattr(model, "mismatch_rate_error_", np.nan),
-        link_probability=getattr(model, "link_probability_", None) if data.linked else None,
+        link_probability=model.link_probability_,
         n_iter=model.n_iter_,
         stop_reason=model.stop_reason_,
     )

@@ -15,7 +15,7 @@ from unlabeled_cli.link.fitting import Estimate
 
 LEVEL = 0.01
 SPARE_BLOCKS = 3
-FEW_BLOCKS = 10
+FEW_BLOCKS = 30
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ def check_identification(data: LinkData, estimate: Estimate, rate_known: bool) -
             ALL,
         )
     else:
-        if len(B) < FEW_BLOCKS + 2 * d:
+        if len(B) < max(FEW_BLOCKS, 3 * d):
             yield Doubt(
                 f"few blocks: with {len(B)} for {d} terms, a different fit may be nearly as good, "
-                "and the intervals do not allow for that. A blocking column or safe matches help."
+                "and the intervals may be too narrow. A blocking column or safe matches help."
             )
         if np.isfinite(estimate.errors).all():
             yield from _check_signs(data, estimate, B, between_B)
