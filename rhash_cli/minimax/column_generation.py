@@ -17,7 +17,7 @@ ENTRY_LEVEL = 0.5
 """A scan collects pairs whose error is above this share of δ: the next solve could break them."""
 BATCH = 50_000
 KEPT_BATCHES = 3
-"""At most this many batches, of the default size or more, stay active when a new one comes."""
+"""An active set that is pruned keeps this many batches, of the default size or more."""
 _ROUNDING = 1e-5
 
 
@@ -84,7 +84,8 @@ def generate_columns(
         if found.worst <= delta:
             return stop("converged")
         room = KEPT_BATCHES * max(limits.batch, BATCH)
-        if len(active) > room:
+        # Pairs leave only when δ sets a record, or the same few could leave and return forever.
+        if len(active) > room and trace[-1] > max(trace[:-1]):
             errors = np.abs(scale * problem.hamming(weights) - problem.target)
             active = active.take(np.argpartition(-errors, room)[:room])
         active = _distinct(Secants.join([active, found.pairs]), len(coordinates))
