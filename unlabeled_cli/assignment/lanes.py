@@ -182,6 +182,16 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
     return _instruction(_LANES(_LANES, _LANES), _choice(">"))
 
 
+@helper
+def total(value: Lanes) -> float:
+    """The sum of the lanes."""
+    a = b = c = d = 0.0
+    for index in range(0, WIDTH, 4):
+        a, b = a + lane(value, index), b + lane(value, index + 1)
+        c, d = c + lane(value, index + 2), d + lane(value, index + 3)
+    return (a + b) + (c + d)
+
+
 @register_jitable
 def padded(count: Any) -> int:
     """`count` rounded up to whole vectors."""

@@ -8,6 +8,7 @@ The first prices decide how long that takes, not where it ends.
 import numpy as np
 
 from unlabeled_cli.assignment.auction import Auction, Mapper
+from unlabeled_cli.assignment.lanes import padded
 from unlabeled_cli.assignment.scaling import balance, needs_polish, standardise
 from unlabeled_cli.assignment.tiles import tree_order
 
@@ -26,14 +27,15 @@ def match_large_block(
     mapper: Mapper = map,
 ) -> None:
     """Do as `small.match_blocks` does for the one block `rows`, whose values must be finite."""
-    y, z = np.empty((2, len(rows), Y.shape[1]))
+    m = Y.shape[1]
+    y, z = np.empty((2, len(rows), padded(m)))
     permutation[rows] = rows
     for polish in (False, True):
-        extent = standardise(Y, Y_hat, rows, y, z, np.empty((2, Y.shape[1])), polish)
+        extent = standardise(Y, Y_hat, rows, y, z, np.empty((2, padded(m))), polish)
         if extent == 0:
             return
         block_prices = np.zeros(len(rows)) if polish else prices[rows]
-        permutation[rows] = rows[_match(y, z, block_prices, polish, mapper)]
+        permutation[rows] = rows[_match(y[:, :m], z[:, :m], block_prices, polish, mapper)]
         prices[rows] = block_prices
         if not needs_polish(Y, Y_hat, rows, permutation, extent):
             return

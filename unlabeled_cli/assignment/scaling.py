@@ -9,58 +9,61 @@ import math
 import numpy as np
 
 from sigexp.jit import kernel
-from unlabeled_cli.assignment.lanes import helper
+from unlabeled_cli.assignment.lanes import (
+    WIDTH,
+    greatest,
+    helper,
+    load,
+    maximum,
+    spread,
+    store,
+    total,
+    where,
+)
 
 
 @helper
-def _extent(X: np.ndarray, rows: np.ndarray) -> float:
-    """The furthest that any entry lies from the first row's, or NaN if one is not finite."""
-    # Bit patterns order as non-negative numbers do, and LLVM vectorises a maximum of integers.
-    extent, size, first = np.int64(0), np.int64(0), X[rows[0]]
-    for row in rows:
-        point = X[row]
-        for k in range(len(point)):
-            size = max(size, np.float64(abs(point[k])).view(np.int64))
-            extent = max(extent, np.float64(abs(point[k] - first[k])).view(np.int64))
-    if not np.int64(size).view(np.float64) < np.inf:
-        return np.nan
-    return min(np.int64(extent).view(np.float64), 1e308)
-
-
-@helper
-def _in_units(
-    X: np.ndarray,
-    rows: np.ndarray,
-    first: np.ndarray,
-    extent: float,
-    out: np.ndarray,
-    mean: np.ndarray,
-) -> float:
-    """Shift and scale, with no rounding, points within `extent` of `first`; write their mean.
-
-    Returns their sum of squares about the mean.
-    """
-    scale, share = math.ldexp(1.0, -max(math.frexp(extent)[1], -1000)), 1 / len(rows)
-    for k in range(len(mean)):
-        mean[k] = 0.0
-    for i in range(len(rows)):
-        point = X[rows[i]]
-        for k in range(len(mean)):
-            # Subtraction is exact between numbers within a factor of two, and not needed otherwise.
-            origin = first[k] if abs(first[k]) > 4 * extent else 0.0
-            value = (point[k] - origin) * scale
-            out[i, k] = value
-            mean[k] += value * share
-    return _scatter(out, len(rows), mean)
-
-
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
-def _scatter(points: np.ndarray, n: int, mean: np.ndarray) -> float:
-    total = 0.0
+def _gather(X: np.ndarray, rows: np.ndarray, out: np.ndarray) -> float:
+    """Copy `rows` to `out`; return how far entries lie from the first row's, NaN if not finite."""
+    n, width = len(rows), out.shape[1]
     for i in range(n):
-        for k in range(len(mean)):
-            total += (points[i, k] - mean[k]) * (points[i, k] - mean[k])
-    return total
+        store(out, (i + 1) * width - WIDTH, spread(0.0))
+        point = X[rows[i]]
+        for k in range(len(point)):
+            out[i, k] = point[k]
+    extent = zero = spread(0.0)
+    for k in range(0, width, WIDTH):
+        first = load(out, k)
+        for i in range(n):
+            value = load(out, i * width + k)
+            extent = maximum(extent, maximum(value - first, first - value))
+            zero = zero + (value - value)
+    return min(greatest(extent), 1e308) if total(zero) == 0 else np.nan
+
+
+@helper
+def _in_units(x: np.ndarray, n: int, like: np.ndarray, extent: float, mean: np.ndarray) -> float:
+    """Shift and scale, with no rounding, `n` points that lie within `extent` of the row `like`.
+
+    Writes their mean, and returns their sum of squares about it.
+    """
+    scale = spread(math.ldexp(1.0, -max(math.frexp(extent)[1], -1000)))
+    width, scatter = len(mean), spread(0.0)
+    for k in range(0, width, WIDTH):
+        # Subtraction is exact between numbers within a factor of two, and not needed otherwise.
+        first, centre = load(like, k), spread(0.0)
+        is_far = spread(4 * extent) < maximum(first, spread(0.0) - first)
+        origin = where(is_far, first, spread(0.0))
+        for i in range(n):
+            value = (load(x, i * width + k) - origin) * scale
+            store(x, i * width + k, value)
+            centre = centre + value
+        centre = centre * spread(1 / n)
+        store(mean, k, centre)
+        for i in range(n):
+            offset = load(x, i * width + k) - centre
+            scatter = scatter + offset * offset
+    return total(scatter)
 
 
 @kernel(_nrt=False)
@@ -73,24 +76,27 @@ def standardise(
     means: np.ndarray,
     exactly: bool,
 ) -> float:
-    """Write the block's responses to `y` and its predictions to `z`; `means` is 2×m of space.
+    """Write the block's responses to `y` and its predictions to `z`, each `padded(m)` wide.
 
-    With `exactly`, both get the same shift and scale, and nothing is rounded. Returns the extent of
-    the responses: 0 if either side is constant, so that all assignments tie, and NaN if not finite.
+    `means` is two more rows of space. With `exactly`, both sides get the same shift and scale, and
+    nothing is rounded. Returns the extent of the responses: 0 if either side is constant, so that
+    all assignments tie, and NaN if a value is not finite.
     """
-    extent, extent_hat = _extent(Y, rows), _extent(Y_hat, rows)
+    n, width = len(rows), y.shape[1]
+    if width == 0:
+        return 0.0
+    extent, extent_hat = _gather(Y, rows, y), _gather(Y_hat, rows, z)
     if not (extent > 0 and extent_hat > 0):
         return extent * extent_hat
-    first, first_hat = Y[rows[0]], Y_hat[rows[0]]
-    if exactly:
-        first_hat, extent_hat = first, extent
-    scatter = _in_units(Y, rows, first, extent, y, means[0])
-    scatter_hat = _in_units(Y_hat, rows, first_hat, extent_hat, z, means[1])
+    like, extent_hat = (y[0], extent) if exactly else (z[0], extent_hat)
+    scatter_hat = _in_units(z, n, like, extent_hat, means[1])
+    scatter = _in_units(y, n, y[0], extent, means[0])
     if not exactly:
-        ratio = math.sqrt(scatter / scatter_hat)
-        for i in range(len(rows)):
-            for k in range(Y.shape[1]):
-                z[i, k] = (z[i, k] - means[1, k]) * ratio + means[0, k]
+        ratio = spread(math.sqrt(scatter / scatter_hat))
+        for k in range(0, width, WIDTH):
+            centre, centre_hat = load(means, k), load(means, width + k)
+            for i in range(n):
+                store(z, i * width + k, (load(z, i * width + k) - centre_hat) * ratio + centre)
     return extent
 
 

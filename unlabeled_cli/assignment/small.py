@@ -11,9 +11,11 @@ from unlabeled_cli.assignment.scaling import needs_polish, standardise
 
 
 @helper
-def _fill_costs(table: Table, y: np.ndarray, z: np.ndarray, n: int, tile: np.ndarray) -> None:
+def _fill_costs(
+    table: Table, y: np.ndarray, z: np.ndarray, n: int, m: int, tile: np.ndarray
+) -> None:
     """Squared distances, with a row for each point of `z` and a column for each of `y`."""
-    m, width = y.shape[1], padded(n)
+    width = padded(n)
     for k in range(m):
         store(tile, (width - WIDTH) * m + k * WIDTH, spread(0.0))
     for column in range(n):
@@ -66,7 +68,7 @@ def _match_each(
                 return False
             if extent == 0:
                 break
-            _fill_costs(table, y, z, n, tile)
+            _fill_costs(table, y, z, n, Y.shape[1], tile)
             if len(prices) == 0 or math.isnan(prices[rows[0]]):
                 reduce_columns(table, n)
             else:
@@ -101,7 +103,7 @@ def match_blocks(
     for block in range(len(spans)):
         n = max(n, spans[block, 1] - spans[block, 0])
     real, whole = np.empty(table_size(n) + padded(n) * m), np.empty(3 * n, np.intp)
-    points = np.empty((2 * n + 2, m))
+    points = np.empty((2 * n + 2, padded(m)))
     return _match_each(Y, Y_hat, order, spans, prices, permutation, real, whole, points)
 
 

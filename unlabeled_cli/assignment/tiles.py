@@ -26,6 +26,7 @@ from unlabeled_cli.assignment.lanes import (
     spread,
     store,
     to_cache_line,
+    total,
     where,
 )
 
@@ -106,14 +107,6 @@ def make_found(tiles: Tiles) -> Found:
     return Found(first_items, _empty(size), _empty(size), _empty(len(tiles.group_prices)))
 
 
-@helper
-def _total(value: Lanes) -> float:
-    total = 0.0
-    for index in range(WIDTH):
-        total += lane(value, index)
-    return total
-
-
 @kernel()
 def tighten(tiles: Tiles) -> None:
     """Fit the bounds to the present prices."""
@@ -133,9 +126,9 @@ def tighten(tiles: Tiles) -> None:
             for t in range(0, GROUP, WIDTH):
                 offset, price = load(tiles.points, start + t * m) - low, load(rest, t)
                 x, xx, xr, r = x + offset, xx + offset * offset, xr + offset * price, r + price
-            mean = _total(x) / GROUP
-            scatter = _total(xx) - GROUP * mean * mean
-            slope = (_total(xr) - mean * _total(r)) / scatter if scatter > 0 else 0.0
+            mean = total(x) / GROUP
+            scatter = total(xx) - GROUP * mean * mean
+            slope = (total(xr) - mean * total(r)) / scatter if scatter > 0 else 0.0
             if abs(slope) < np.inf:  # Not so in a group with padding.
                 box[k, 2, at] += slope
                 for t in range(0, GROUP, WIDTH):
