@@ -73,6 +73,14 @@ class HashingExperiment(Experiment):
         "convergence": ("Iteration", "Objective"),
         "kept_by_gap": ("k-order gap / 2δ", "Share of queries that keep all k neighbours"),
     }
+    key_labels: Mapping[str, str] = {
+        "bits": "Bits",
+        "k": "Neighbours k",
+        "noise": "Training noise, relative to the data",
+        "data.name": "Dataset",
+        "data.train": "Training points",
+        "data.test": "Held-out points",
+    }
 
     def check(self, cell: Cell) -> None:
         dataset, k = cell.parts["data"], cell.options.k
