@@ -52,7 +52,7 @@ class HashingExperiment(Experiment):
     defaults: Mapping[str, Any] = {
         "data": {"name": "digits"},
         "methods": ["rhash", "itq", "pcah", "lsh"],
-        "repetitions": 3,
+        "repetitions": 2,
     }
     metrics: Mapping[str, str] = {
         "delta": "Worst-case distortion δ, training points",
