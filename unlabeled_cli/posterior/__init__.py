@@ -1,1 +1,1 @@
-"""The posterior over matchings, and the EM fit and standard errors that `soft_altmin` builds on it."""
+"""The posterior over matchings, and the fit and standard errors of `soft_altmin`."""

@@ -53,7 +53,7 @@ def _iterate(start: Estimate, tol: float, max_iter: int) -> Estimate:
             continue
         length = min(max(_step_length(model, path), 0.5), longest)
         leap = model.step(_extrapolate(path, length))
-        # The fixed point is near the likelihood's maximum but not at it, so a small loss is no fault.
+        # The fixed point is only near the likelihood's maximum, so a small loss is no fault.
         if leap.log_likelihood > last.log_likelihood - 1 - 0.002 * model.pairs:
             last = leap
             longest *= 2 if length == longest else 1
@@ -79,7 +79,8 @@ def _change(model: Model, before: State, after: State, unit: State) -> np.ndarra
     coef = model.basis.T @ (after.predictions - before.predictions) @ unmix.T
     scatter = unmix @ (after.root - before.root)
     tail = 1 / after.dof - 1 / before.dof
-    trust = (after.trust - before.trust) / (2 * np.cosh(unit.trust[:1] / 2) ** 2)
+    # Large log odds can move far without changing any probability.
+    trust = (after.trust - before.trust) / (1 + np.cosh(np.abs(unit.trust).max(initial=0)))
     others = np.sqrt(model.pairs) * np.concatenate(
         [scatter.ravel(), [tail, after.spurious - before.spurious], trust]
     )
@@ -92,7 +93,7 @@ def _distance(model: Model, before: State, after: State) -> float:
 
 def _step_length(model: Model, path: Sequence[State]) -> float:
     first, second = (_change(model, path[k], path[k + 1], path[2]) for k in (0, 1))
-    return float(np.linalg.norm(first) / max(np.linalg.norm(second - first), 1e-300))
+    return float(np.linalg.norm(first) / (np.linalg.norm(second - first) + 1e-300))
 
 
 def _extrapolate(path: Sequence[State], length: float) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 from sigexp.errors import NotApplicable
 
 LARGEST_BLOCK = 5000
-"""A block is held as a few dense tables, which at this size take about 1 GiB together."""
+"""A block is held as a few dense tables, which at this size take about 1.5 GiB together."""
 _CHUNK_PAIRS = 1 << 15
 
 

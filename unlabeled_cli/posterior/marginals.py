@@ -98,7 +98,7 @@ def _solve(weights: np.ndarray, rows: np.ndarray, columns: np.ndarray, prices: n
 
 @kernel(fastmath=True)
 def completions(table: np.ndarray) -> np.ndarray:
-    """For each set of columns, taken by the first rows, the weight of all ways to match the rest."""
+    """For each set of columns that the first rows take, the weight of all ways to go on."""
     p, q = table.shape
     after = np.zeros(1 << q)
     size = q
@@ -117,7 +117,7 @@ def completions(table: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath=True, error_model="numpy")
 def _sum_over_subsets(table: np.ndarray) -> float:
-    """Replace weights by exact marginals, by passing the probability of each set to its supersets."""
+    """Replace weights by exact marginals, by passing each set's probability to its supersets."""
     p, q = table.shape
     after = completions(table)
     before = np.zeros(1 << q)

@@ -16,7 +16,7 @@ from sigexp.jit import kernel
 _LARGEST_LOGIT = 20.0
 _PRECISION = 1 / 25
 """Of a weak Gaussian prior, which keeps the coefficients finite when no link, or each, is right."""
-_NODES = np.arange(-12, 5.1, 0.5)
+_NODES = np.arange(-22, 5.6, 0.5)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,9 @@ class LinkPrior:
         bonus = np.exp(logits) * np.repeat(rivals, sizes)
         fixed, log_totals = np.ones(len(bonus)), np.zeros(len(sizes))
         _integrate(bonus, sizes, fixed, log_totals)
-        return Trust(np.log1p(bonus)[self._rows], fixed[self._rows], log_totals @ self._copies)
+        return Trust(
+            np.log1p(bonus)[self._rows], fixed[self._rows], float(log_totals @ self._copies)
+        )
 
     def _intercept(self, logits: np.ndarray, rate: float) -> float:
         def excess(intercept: float) -> float:
@@ -131,7 +133,7 @@ class LinkPrior:
 def _integrate(
     bonus: np.ndarray, sizes: np.ndarray, fixed: np.ndarray, log_totals: np.ndarray
 ) -> None:
-    """Sum the weights of a block's permutations as ∫ exp(−t) ∏(t + wᵢ − 1) dt, on a grid in log t."""
+    """Sum a block's permutations' weights as ∫ exp(−t) ∏(t + wᵢ − 1) dt, on a grid in log t."""
     count = len(_NODES)
     nodes, mass, product = np.empty(count), np.empty(count), np.empty(count)
     stop = 0
@@ -141,7 +143,7 @@ def _integrate(
         if size == 1:
             continue
         mode, width = size + 1.0, 1.0
-        for _ in range(50):
+        for _ in range(50):  # Newton's method for the integrand's peak.
             value, slope = mode - 1, 1.0
             for i in range(size):
                 share = 1 / (mode + own[i])

@@ -6,6 +6,7 @@ from sigexp.jit import kernel
 from unlabeled_cli.posterior.marginals import EXACT_COLUMNS, completions, scaled_weights
 from unlabeled_cli.posterior.tables import Tables
 
+DRAWN_PAIRS = 500_000
 _SWEEPS_A_DRAW = 2
 _WARM_UP = 30
 """Draws thrown away while the chain forgets its start."""
@@ -13,7 +14,7 @@ _WARM_UP = 30
 
 def draw_count(rows: int) -> int:
     """How many matchings to draw. The more rows, the more their sampling errors cancel."""
-    return min(max(500_000 // rows, 200), 2000)
+    return min(max(DRAWN_PAIRS // rows, 200), 2000)
 
 
 def draw_matchings(

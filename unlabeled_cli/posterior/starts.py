@@ -25,14 +25,17 @@ def starts(model: Model) -> list[State]:
         return [_from_block_means(model)]
     sizes = layout.rows
     blocks = Blocks.from_labels(np.repeat(np.arange(len(sizes)), sizes), len(Y))
-    assigner = Assigner(Y, blocks)
+    # AltMin would heed only the responses that have the largest units.
+    units = np.where(np.ptp(Y, axis=0) > 0, Y.std(axis=0), np.inf)
+    standard = Y / units
+    assigner = Assigner(standard, blocks)
 
     def altmin(predictions: np.ndarray) -> State:
-        permutation = alternate(model.design, Y, assigner, predictions, 0.01, 100).permutation
-        return _from_pairs(model, unshuffle(Y, permutation), _DOUBTFUL)
+        solution = alternate(model.design, standard, assigner, predictions, 0.01, 100)
+        return _from_pairs(model, unshuffle(Y, solution.permutation), _DOUBTFUL)
 
     given = model.prior is not None and len(sizes) == 1
-    first = model.basis.T @ Y if given else collapsed_fit(model.basis, Y, blocks)
+    first = model.basis.T @ standard if given else collapsed_fit(model.basis, standard, blocks)
     found = [altmin(model.basis @ first)]
     if model.prior is not None and _links_carry_signal(model):
         found.append(_from_pairs(model, Y, _EVEN))
@@ -41,7 +44,7 @@ def starts(model: Model) -> list[State]:
     if len(sizes) > rank:
         found.append(_from_block_means(model))
     elif model.m > 1 and sizes @ sizes <= MOST_PAIRS:
-        expected = search(model.basis, Y, sizes, linked=model.prior is not None)
+        expected = search(model.basis, standard, sizes, linked=model.prior is not None)
         found.append(altmin(model.design.project(expected)))
     return found
 
@@ -77,7 +80,7 @@ def _from_block_means(model: Model) -> State:
 
 
 def _links_carry_signal(model: Model) -> bool:
-    """Whether, within blocks and as linked, the features explain more than by chance (an F test)."""
+    """An F test of whether the features, as linked, explain anything within blocks."""
     sizes = model.layout.rows
     design, Y = LeastSquares(within_blocks(model.basis, sizes)), within_blocks(model.Y, sizes)
     spare = len(Y) - len(sizes) - design.rank
