@@ -38,6 +38,15 @@ class ShuffledRegression(Experiment):
     curves: Mapping[str, tuple[str, str]] = {
         "calibration": ("Stated probability of a pair", "Share of pairs that are right")
     }
+    key_labels: Mapping[str, str] = {
+        "shuffle.r": "Block size r",
+        "shuffle.k": "Displaced rows k",
+        "data.n": "Rows n",
+        "data.d": "Features d",
+        "data.m": "Responses m",
+        "data.snr": "Signal-to-noise ratio",
+        "data.sigma": "Standard deviation of the noise",
+    }
 
     def select_dataset(self, name: str) -> dict[str, Any]:
         keys = super().select_dataset(name)
