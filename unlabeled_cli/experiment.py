@@ -50,7 +50,7 @@ class ShuffledRegression(Experiment):
 
     def select_dataset(self, name: str) -> dict[str, Any]:
         keys = super().select_dataset(name)
-        if DATASETS.load(name).blocked:
+        if getattr(DATASETS.load(name), "blocked", False):
             keys["shuffle"] = {"name": "blocks"}
         return keys
 
