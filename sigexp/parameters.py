@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Collection, Mapping
 from functools import cache
+from numbers import Integral
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -63,4 +64,10 @@ def validate(
 def check_estimator_parameters(estimator: Any) -> None:
     """Refuse an estimator's parameters in `fit` by the same rules as in a config."""
     cls = type(estimator)
-    validate(cls, estimator.get_params(deep=False), f"{cls.__name__}.")
+    given = estimator.get_params(deep=False)
+    for name, checked in validate(cls, given, f"{cls.__name__}.").items():
+        # An estimator keeps its arguments as they came, so one that needs converting is wrong.
+        value = given[name]
+        was_text = isinstance(value, str) and not isinstance(checked, str)
+        if was_text or (type(checked) is int and not isinstance(value, Integral)):
+            raise InputError(f"{cls.__name__}.{name}: {value!r} is not valid. Give {checked!r}.")
