@@ -26,7 +26,7 @@ def import_extra(module: str, path: Path) -> ModuleType:
     except ImportError:
         raise InputError(
             f"{path}: reading this format needs {module.partition('.')[0]}. "
-            "Install it with: pip install 'sigexp[formats]'"
+            "Install the `formats` extra, in sigexp's source folder: pip install '.[formats]'"
         ) from None
 
 
