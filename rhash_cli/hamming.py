@@ -15,7 +15,7 @@ from sigexp.threads import thread_count
 _BLOCK_QUERIES = 256
 _BLOCK_NEIGHBOURS = 2**17
 # Below this many bytes compared, starting threads costs more than it saves.
-_THREADED_BYTES = 6_000_000
+_THREADED_BYTES = 24_000_000
 
 
 def hamming_knn(

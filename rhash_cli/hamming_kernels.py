@@ -22,6 +22,8 @@ intrinsic: Any = extending.intrinsic
 TILE = 64
 _WORD = ir.IntType(32)
 _ROW = ir.VectorType(_WORD, TILE)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * TILE)
+_WORDS_IN_A_BYTE = 255 // 8
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
@@ -48,6 +50,36 @@ def _broadcast(builder: Any, word: Any) -> Any:
     return _pick(builder, builder.insert_element(_ROW(ir.Undefined), word, _WORD(0)), [0] * TILE)
 
 
+def _sum_of_counts(builder: Any, kind: Any, first: Any, last: Any, differing: Any) -> Any:
+    """The ones in each lane of `kind`, summed over the rows from `first` to `last`."""
+    name = f"llvm.ctpop.v{kind.count}{kind.element}"
+    count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+    total = cgutils.alloca_once_value(builder, kind(None))
+    with cgutils.for_range(builder, last, start=first) as loop:
+        ones = builder.call(count, [builder.bitcast(differing(loop.index), kind)])
+        builder.store(builder.add(builder.load(total), ones), total)
+    return builder.load(total)
+
+
+def _count_by_words(builder: Any, words: Any, differing: Any) -> Any:
+    return _sum_of_counts(builder, _ROW, words.type(0), words, differing)
+
+
+def _count_by_bytes(builder: Any, words: Any, differing: Any) -> Any:
+    """AVX2 and NEON count in bytes, and widening is as dear as counting, so it is done seldom."""
+    total = cgutils.alloca_once_value(builder, _ROW(None))
+    step = words.type(_WORDS_IN_A_BYTE)
+    with cgutils.for_range_slice(builder, words.type(0), words, step) as (first, _):
+        last = builder.add(first, step)
+        last = builder.select(builder.icmp_signed("<", last, words), last, words)
+        sums = builder.bitcast(_sum_of_counts(builder, _BYTES, first, last, differing), _ROW)
+        for shift, mask in ((8, 0x00FF00FF), (16, 0x0000FFFF)):
+            halves = sums, builder.lshr(sums, _ROW([shift] * TILE))
+            sums = builder.add(*(builder.and_(half, _ROW([mask] * TILE)) for half in halves))
+        builder.store(builder.add(builder.load(total), sums), total)
+    return builder.load(total)
+
+
 @intrinsic
 def _closer(_: Any, tile: Any, queries: Any, query: Any, bound: Any, out: Any) -> Any:
     """A bit for each code of the tile nearer than `bound`. If any is, `out` gets the distances."""
@@ -57,19 +89,17 @@ def _closer(_: Any, tile: Any, queries: Any, query: Any, bound: Any, out: Any) -
             kind = signature.args[argument]
             return _pointer(context, builder, kind, values[argument], offset, target)
 
-        count_bits = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_ROW, [_ROW]), f"llvm.ctpop.v{TILE}i32"
-        )
         shape = context.make_array(tile)(context, builder, values[0]).shape
         words = builder.extract_value(shape, 0)
         start = builder.mul(values[2], words)
-        total = cgutils.alloca_once_value(builder, _ROW(None))
-        with cgutils.for_range(builder, words) as loop:
-            row = builder.load(pointer(0, builder.mul(loop.index, words.type(TILE)), _ROW), align=4)
-            word = builder.load(pointer(1, builder.add(start, loop.index), _WORD))
-            counts = builder.call(count_bits, [builder.xor(row, _broadcast(builder, word))])
-            builder.store(builder.add(builder.load(total), counts), total)
-        distances = builder.load(total)
+
+        def differing(index: Any) -> Any:
+            row = builder.load(pointer(0, builder.mul(index, words.type(TILE)), _ROW), align=4)
+            word = builder.load(pointer(1, builder.add(start, index), _WORD))
+            return builder.xor(row, _broadcast(builder, word))
+
+        by_words = "+avx512vpopcntdq" in context.codegen().magic_tuple()[2]
+        distances = (_count_by_words if by_words else _count_by_bytes)(builder, words, differing)
         near = builder.icmp_signed("<", distances, _broadcast(builder, values[3]))
         mask = builder.bitcast(near, ir.IntType(TILE))
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, mask)):

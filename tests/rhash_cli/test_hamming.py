@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import faiss
@@ -43,6 +46,19 @@ def test_any_shape_on_any_number_of_threads(n_bits, rows, n_queries, threads, da
 def test_every_code_nearer_than_the_one_before():
     bits = np.triu(np.ones((500, 500), bool))
     assert_matches_unpacked_reference(np.zeros((1, 500), bool), bits, 7)
+
+
+def test_a_processor_without_a_vector_population_count(tmp_path):
+    script = """
+import numpy as np
+from rhash_cli import hamming_knn
+for width in (1, 4, 9, 32, 124, 125, 300):
+    codes = np.random.default_rng(0).integers(0, 256, (150, width), np.uint8)
+    every = np.bitwise_count(~codes[:3, None] ^ codes).sum(axis=2)
+    np.testing.assert_array_equal(hamming_knn(~codes[:3], codes, 150)[0], np.sort(every))
+"""
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | generic, check=True)
 
 
 def test_strided_codes_and_more_queries_than_a_block():
