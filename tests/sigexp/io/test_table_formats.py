@@ -85,5 +85,5 @@ def test_a_damaged_file_and_a_missing_extra(tmp_path, monkeypatch, name, module)
     with pytest.raises(InputError, match="truncated, damaged or not"):
         read_table(tmp_path / name)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=r"sigexp\[formats\]"):
+    with pytest.raises(InputError, match=r"\[formats\]"):
         read_table(tmp_path / name)
