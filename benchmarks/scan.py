@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.harness import best_time, print_table
 from rhash_cli import ITQ
 from rhash_cli.datasets.mnist import RotatedMNIST
-from rhash_cli.minimax.column_generation import BATCH, sample_pairs
+from rhash_cli.minimax.column_generation import sample_pairs
 from rhash_cli.minimax.scan import Scanner, bound_dimensions
 from rhash_cli.pca import principal_axes
 from rhash_cli.secants import FAR_SHARE, NEAR_SHARE, PairRule
@@ -47,7 +47,7 @@ def rows(rng: np.random.Generator) -> Iterator[list[Any]]:
         # As late in training, when scans are long: few pairs are worse than the worst sampled.
         level = float(np.abs(scale * hamming - pairs.target).max())
         scanner = Scanner(X, pca.mean, leading, rule)
-        scan = partial(scanner.scan, bits, scale, level, np.inf, BATCH, rng)
+        scan = partial(scanner.scan, bits, scale, level, np.inf, POINTS**2, rng)
         rate = scan().scanned / best_time(scan, repeats=2)
         peak = multiply_rate(rng)
         flops = 2 * dimensions * rate

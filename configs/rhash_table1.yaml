@@ -19,6 +19,7 @@ methods:
     alpha_end: 4.5
     iterations: 20
     batch_size: 500000
+    max_scanned: 1e10  # Two whole scans of 100,000 points, or a third of one of 240,000.
   # On the held-out digits MAP was best after one round, well before convergence.
   - {<<: *tuned, label: rhash_cg_one_round, max_rounds: 1}
   # The paper gives no iteration counts; these caps are ours.

@@ -48,7 +48,7 @@ class RHashCG(RHash):
         iterations: PositiveInt = 80,
         batch_size: Annotated[int, Field(ge=1, le=SAMPLE_PAIRS)] | None = None,
         max_rounds: NonNegativeInt = 30,
-        max_scanned: PositiveFloat = 3e10,
+        max_scanned: PositiveFloat = 1e11,
         random_state: int | None = None,
     ) -> None:
         super().__init__(

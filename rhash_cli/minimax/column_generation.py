@@ -75,14 +75,14 @@ def generate_columns(
         return Outcome(weights, scale, trace, len(active), reason)
 
     while len(trace) <= limits.rounds:
-        if scanned >= limits.scanned:
+        if (budget := limits.scanned - scanned) <= 0:
             return stop("scan limit")
         delta = trace[-1] + _ROUNDING
         bits = coordinates @ weights > 0
-        found = scanner.scan(bits, scale, ENTRY_LEVEL * delta, delta, limits.batch, rng)
+        found = scanner.scan(bits, scale, ENTRY_LEVEL * delta, delta, limits.batch, rng, budget)
         scanned += found.scanned
         if found.worst <= delta:
-            return stop("converged")
+            return stop("converged" if found.complete else "scan limit")
         room = KEPT_BATCHES * max(limits.batch, BATCH)
         # Pairs leave only when δ sets a record, or the same few could leave and return forever.
         if len(active) > room and trace[-1] > max(trace[:-1]):

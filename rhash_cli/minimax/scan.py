@@ -84,10 +84,12 @@ class Scanner:
         delta: float,
         batch: int,
         rng: np.random.Generator,
+        budget: float = np.inf,
     ) -> Findings:
-        """Collect the `batch` worst pairs whose error exceeds `level`, visiting tiles at random.
+        """Collect `batch` pairs whose error exceeds `level`, visiting tiles at random.
 
-        Stops early once the batch is full and holds a violator: a pair with error above `delta`.
+        Once the batch is full, it looks only for a violator: a pair with error above `delta`. It
+        stops early when it has both, or has looked at about `budget` pairs.
         """
         packed = pack(bits)
         words = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 4))).view(np.uint32)
@@ -96,16 +98,16 @@ class Scanner:
         count, worst, scanned = 0, 0.0, 0
         with threadpool_limits(1), ThreadPoolExecutor(thread_count()) as pool:
             for wave in self._waves(rng):
-                if count >= batch and worst > delta:
+                if (count >= batch and worst > delta) or scanned >= budget:
                     break
                 look = partial(self._look, codes=codes, level=level, batch=batch)
                 found.append(Secants.join(list(pool.map(look, wave))))
                 count += len(found[-1])
                 worst = codes.errors(found[-1]).max(initial=worst)
                 scanned += sum(self._pairs_in(*tile) for task in wave for tile in task)
-                if count > 1.5 * batch:
-                    found, count = [codes.worst(Secants.join(found), batch)], batch
-                    level = float(codes.errors(found[0]).min())
+                if count >= batch:
+                    # The higher the level, the fewer pairs need their exact distance.
+                    level = delta
         complete = scanned == len(bits) * (len(bits) - 1) // 2
         return Findings(codes.worst(Secants.join(found), batch), float(worst), scanned, complete)
 

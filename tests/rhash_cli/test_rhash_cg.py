@@ -68,9 +68,11 @@ def test_a_full_batch_ends_a_scan_only_if_it_holds_a_violator(small_tiles):
     early = scanner.scan(bits, 0.2, 0.1, 0.2, 20, rng)
     assert (len(early.pairs), early.complete) == (20, False)
     assert early.scanned < len(errors) / 4
-    whole = scanner.scan(bits, 0.2, 0.1, np.inf, 20, rng)
+    whole = scanner.scan(bits, 0.2, 0.1, 0.999 * errors.max(), 20, rng)
     kept = squareform(errors)[whole.pairs.first, whole.pairs.second]
-    assert np.sort(kept) == pytest.approx(np.sort(errors)[-20:])
+    assert (len(kept), kept.max()) == (20, pytest.approx(errors.max()))
+    assert scanner.scan(bits, 0.2, 0.1, 1.001 * errors.max(), 20, rng).complete
+    assert not scanner.scan(bits, 0.2, 0.1, 1.001 * errors.max(), 20, rng, budget=2000).complete
 
 
 @pytest.mark.parametrize(("pairs", "near"), [rule[:2] for rule in RULES])
