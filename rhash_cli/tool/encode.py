@@ -1,28 +1,39 @@
 """`sigexp hash encode`: from a file of vectors to a file of codes, a chunk at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from rhash_cli.chunks import row_chunks
 from rhash_cli.methods.base import Hasher
 from rhash_cli.tool.codes_file import write_codes
 from sigexp.io.vectors import Vectors
 from sigexp.progress import Progress
+from sigexp.threads import thread_count
 
 _CHUNK_ELEMENTS = 2**22
+_PIECE_ELEMENTS = 2**18
 
 
 def encode_file(model: Hasher, vectors: Vectors, output: Path, quiet: bool) -> None:
     """Write the code of each vector, with memory that does not grow with their number."""
     last = len(vectors) - 1
     rows = None if vectors.file_rows(last) == last else vectors.file_rows(np.arange(len(vectors)))
-    with Progress(len(vectors), "vectors", quiet) as progress:
+    width = max(vectors.shape[1], model.n_bits // 8)
+    # Whole pieces go to the threads, since BLAS's own would leave preprocessing on one core.
+    with (
+        Progress(len(vectors), "vectors", quiet) as progress,
+        threadpool_limits(1),
+        ThreadPoolExecutor(thread_count()) as pool,
+    ):
 
-        def chunks() -> Iterator[np.ndarray]:
-            size = max(1, _CHUNK_ELEMENTS // max(vectors.shape[1], model.n_bits // 8))
-            for chunk in vectors.chunks(size):
-                yield model.transform(chunk)
+        def codes() -> Iterator[np.ndarray]:
+            for chunk in vectors.chunks(max(1, _CHUNK_ELEMENTS // width)):
+                pieces = [chunk[part] for part in row_chunks(len(chunk), width, _PIECE_ELEMENTS)]
+                yield from pool.map(model.transform, pieces)
                 progress.advance(len(chunk))
 
-        write_codes(output, model, chunks(), len(vectors), rows)
+        write_codes(output, model, codes(), len(vectors), rows)

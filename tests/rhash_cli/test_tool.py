@@ -112,6 +112,8 @@ def test_a_tiny_file_is_all_used_for_training():
 
 def test_every_format_gives_the_same_codes(monkeypatch):
     monkeypatch.setattr(encode, "_CHUNK_ELEMENTS", 1000)
+    monkeypatch.setattr(encode, "_PIECE_ELEMENTS", 300)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
     np.savez("base.npz", other=QUERIES, mine=BASE)
     np.column_stack([np.full(400, 24, "<i4").view("<f4"), BASE]).tofile("base.fvecs")
     scipy.io.savemat("base.mat", {"X": BASE})
