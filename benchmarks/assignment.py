@@ -75,7 +75,8 @@ def rows() -> Iterator[list[Any]]:
     for n in 3553, 400, 50:
         chosen = rng.choice(len(fit), n, replace=False)
         yield compare("hard (scm)", rng.permutation(scm.Y[chosen]), fit[chosen] / 2, forms)
-    for n, m in (2, 2), (5, 3), (10, 5), (20, 50), (50, 5), (100, 50), (1000, 50), (4000, 6):
+    tiny = (2, 2), (5, 3), (10, 5), (20, 50), (8, 200)
+    for n, m in *tiny, (50, 5), (100, 50), (1000, 50), (4000, 6):
         Y_hat = rng.normal(size=(n, m))
         Y = rng.permutation(Y_hat + 0.1 * rng.normal(size=(n, m)))
         # With few responses, inner products take SciPy seconds where distances take a tenth.

@@ -1,5 +1,9 @@
-"""Whole AltMin fits at large sizes, beside the same loop written plainly on SciPy."""
+"""Whole AltMin fits at large sizes, beside the same loop written plainly on SciPy.
 
+`--slow` adds about four minutes: the scs-sized loop on inner products, and a noisy k-sparse fit.
+"""
+
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +19,8 @@ from unlabeled_cli.datasets.synthetic import Gaussian
 from unlabeled_cli.datasets.table3 import SarcosTest
 from unlabeled_cli.shuffles import KSparse, OwnBlocks, RLocal, Shuffle
 
+PEERS: tuple[Costs, ...] = (inner_products, matched_distances)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -22,17 +28,20 @@ class Case:
     data: Gaussian | None
     """None stands for `scs_sized`."""
     shuffle: Shuffle
-    peers: tuple[Costs, ...] = (inner_products, matched_distances)
+    peers: tuple[Costs, ...] = PEERS
 
 
 CASES = [
-    Case("scs-sized", None, OwnBlocks()),
+    Case("scs-sized", None, OwnBlocks(), (matched_distances,)),
     *(Case("r-local", Gaussian(n, 20, 5), RLocal(50)) for n in (100_000, 300_000, 1_000_000)),
     Case("k-sparse", Gaussian(3000, 20, 10), KSparse(1500)),
-    # SciPy would need 19 GiB for the costs of the next two, and 7 TiB for the last.
+    # SciPy's cost matrices would take 19 GiB and 7 TiB.
     Case("k-sparse", Gaussian(50_000, 20, 10), KSparse(25_000), ()),
-    Case("k-sparse, SNR 1", Gaussian(50_000, 20, 10, snr=1), KSparse(25_000), ()),
     Case("k-sparse", Gaussian(1_000_000, 20, 1), KSparse(500_000), ()),
+]
+SLOW_CASES = [
+    Case("scs-sized", None, OwnBlocks(), (inner_products,)),
+    Case("k-sparse, SNR 1", Gaussian(50_000, 20, 10, snr=1), KSparse(25_000), ()),
 ]
 
 
@@ -91,15 +100,17 @@ def fit(case: Case, costs: Costs | None) -> Fit:
     return Fit(time.perf_counter() - start, rounds, permutation, Y.shape[1], draw.blocks.largest)
 
 
-def rows() -> Iterator[list[Any]]:
-    for case in CASES:
+def rows(cases: list[Case]) -> Iterator[list[Any]]:
+    for case in cases:
         measured = in_fresh_process(fit, case, None)
-        ours, peers = measured.result, [fit(case, costs) for costs in case.peers]
-        if not all(np.array_equal(peer.permutation, ours.permutation) for peer in peers):
+        ours, peers = measured.result, {costs: fit(case, costs) for costs in case.peers}
+        if not all(np.array_equal(peer.permutation, ours.permutation) for peer in peers.values()):
             raise SystemExit(f"{case.name}: the plain loop found another permutation.")
         n = len(ours.permutation)
         sizes = [f"{n:,}", ours.m, f"{ours.largest:,}", ours.rounds]
-        speeds = [peer.seconds / ours.seconds for peer in peers] or ["no room"] * 2
+        speeds = [
+            peers[costs].seconds / ours.seconds if costs in peers else "not run" for costs in PEERS
+        ]
         yield [case.name, *sizes, ours.seconds, 1e6 * ours.seconds / n, measured.peak_gib, *speeds]
 
 
@@ -115,8 +126,8 @@ if __name__ == "__main__":
             "Seconds",
             "µs a row",
             "Peak GiB",
-            "Speed over the plain loop on SciPy",
-            "The same with spreads matched",
+            "Speed over SciPy's loop, on inner products",
+            "On distances with spreads matched, its best form",
         ],
-        rows(),
+        rows(CASES + SLOW_CASES if "--slow" in sys.argv else CASES),
     )
