@@ -1,7 +1,7 @@
 description: soft_altmin's pair probabilities against the share of pairs that are right
 command: altmin
 name: soft_calibration
-repetitions: 50
+repetitions: 30
 data: {name: gaussian, n: 600, d: 5, m: 1, sigma: 0.5}
 methods: [soft_altmin]
 metrics: [calibration, coverage, mismatch_rate]

@@ -7,6 +7,4 @@ shuffle: {name: r_local, r: 10, r_min: 2}
 methods: [soft_altmin]
 metrics: [coverage, relative_error]
 sweep:
-  data.m: [1, 3]
-  "data.sigma, data.noise_df": [[0.5, null], [2, null], [1, 3]]
-plot: {x: data.m}
+  "data.m, data.sigma, data.noise_df": [[1, 0.5, null], [3, 0.5, null], [1, 2, null], [3, 1, 3]]

@@ -7,6 +7,6 @@ shuffle: {name: k_sparse}
 methods: [soft_altmin, altmin]
 metrics: [mismatch_rate, relative_error]
 sweep:
-  data.name: [gaussian, uniform]
-  shuffle.k: [850, 925, 950, 980]
+  "data.name, shuffle.k":
+    [[gaussian, 850], [gaussian, 925], [gaussian, 950], [gaussian, 980], [uniform, 925], [uniform, 950]]
 plot: {x: shuffle.k, reference: altmin}

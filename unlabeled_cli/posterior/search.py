@@ -19,8 +19,6 @@ MOST_PAIRS = 10_000_000
 """The search keeps the probability of every pair of every block."""
 _ROUNDS = 40
 _DAMPING = 0.5
-_KEPT = 0.005
-"""The share of given links first taken to be right. More would drown the other clues."""
 _NOISE = 0.05
 """The share of the whitened responses' variance that is taken to be noise."""
 
@@ -39,10 +37,11 @@ class _Block:
     prices: np.ndarray
 
 
-def search(B: np.ndarray, Y: np.ndarray, sizes: np.ndarray, linked: bool) -> np.ndarray:
+def search(B: np.ndarray, Y: np.ndarray, sizes: np.ndarray, kept: float) -> np.ndarray:
     """The expected response of each row of B. Blocks of `sizes` rows lie end to end.
 
-    The columns of B must be on one scale, and so must those of Y.
+    `kept` is a first guess at the share of given links that are right. The columns of B must be on
+    one scale, and so must those of Y.
     """
     to_u, level_features = _whitener(B, sizes)
     to_v = _whitener(Y - Y.mean(axis=0), sizes)[0][:, : to_u.shape[1]]
@@ -62,7 +61,7 @@ def search(B: np.ndarray, Y: np.ndarray, sizes: np.ndarray, linked: bool) -> np.
     known_precision = d * np.eye(d) + mean_u.T @ mean_u / _NOISE
     known_field = mean_u.T @ mean_v / _NOISE
 
-    field, information, kept = np.zeros((d, m)), 0.0, _KEPT * linked
+    field, information = np.zeros((d, m)), 0.0
     for round_ in range(_ROUNDS):
         doubt = np.linalg.inv(known_precision + information * np.eye(d))
         Q = doubt @ (known_field + field)

@@ -44,8 +44,11 @@ def starts(model: Model) -> list[State]:
     if len(sizes) > rank:
         found.append(_from_block_means(model))
     elif model.m > 1 and sizes @ sizes <= MOST_PAIRS:
-        expected = search(model.basis, standard, sizes, linked=model.prior is not None)
-        found.append(altmin(model.design.project(expected)))
+        # Trust in the given links drowns the other clues, but may be all there is to go by.
+        for kept in (0.0,) if model.prior is None else (0.005, 0.05):
+            found.append(altmin(model.design.project(search(model.basis, standard, sizes, kept))))
+            if _decisive(model, found[-1]):
+                break
     return found
 
 
