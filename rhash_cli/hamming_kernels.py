@@ -11,13 +11,14 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from sigexp.jit import kernel
 
 # An intrinsic is called without its first argument, which type checkers do not know.
 intrinsic: Any = extending.intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
 
 TILE = 64
 _WORD = ir.IntType(32)
