@@ -4,7 +4,6 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from sigexp.errors import InputError, suggest
 

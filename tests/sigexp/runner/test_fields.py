@@ -13,7 +13,7 @@ GUIDE = Path(__file__).parents[3] / "docs" / "extending.md"
 @pytest.mark.parametrize(
     "line",
     [
-        "altmin --method altmin,stochastic_altmin --set data.n=120 --set data.d=8 --set shuffle.r=20",
+        "altmin --method altmin,stochastic_altmin --set data.n=200 --set data.d=8",
         "rhash --method rhash,itq,lsh --dataset random --bits 8,12",
     ],
 )
