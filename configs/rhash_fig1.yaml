@@ -1,7 +1,7 @@
 description: "RHash paper, Figure 1: how far the l2 and l-infinity optima move under noise"
 command: rhash
 name: rhash_fig1
-repetitions: 200
+repetitions: 100
 data: {name: mnist_plane, train: 100, test: 200}
 metric: euclidean
 bits: 1

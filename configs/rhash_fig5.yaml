@@ -9,6 +9,7 @@ methods:
   - name: rhash_cg
     near_share: 0.035
     targets: squared
+    components: 26
     start: itq
     rho: 3e-5
     eta: 0.02

@@ -1,10 +1,10 @@
 description: "Robustness of 30-bit hashers to noise on their training vectors"
 command: rhash
 name: rhash_noise
-repetitions: 5
-data: {name: mnist, train: 300, test: 1000}
+repetitions: 3
+data: {name: mnist, train: 200, test: 500}
 bits: 30
-k: 50
+k: 25
 methods:
   - rhash
   - {name: rhash, label: rhash_published, rho: 1, alpha_start: 1, alpha_end: 10, anchor: false}
@@ -16,6 +16,6 @@ methods:
   - pcah
   - lsh
 sweep:
-  noise: [0.01, 0.1, 0.5, 1.0]
+  noise: [0.01, 0.1, 1.0]
 metrics: [drift, delta, delta_test, map]
 plot: {log_x: true, reference: itq}

@@ -45,7 +45,7 @@ class RHashCG(RHash):
         alpha_start: Alpha = 3.0,
         alpha_end: Alpha = 30.0,
         anchor: bool = True,
-        iterations: PositiveInt = 80,
+        iterations: PositiveInt = 150,
         batch_size: Annotated[int, Field(ge=1, le=SAMPLE_PAIRS)] | None = None,
         max_rounds: NonNegativeInt = 30,
         max_scanned: PositiveFloat = 1e11,
