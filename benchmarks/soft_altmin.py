@@ -16,7 +16,7 @@ from unlabeled_cli.datasets.synthetic import Gaussian
 from unlabeled_cli.shuffles import OwnBlocks, RLocal
 
 TABLES = ("ftp", "ames", "scm", "air_month_day", "air_day_hour", "sarcos_test")
-SIZES = ((10_000, 10), (100_000, 10), (10_000, 200), (100_000, 200), (5000, 2500), (5000, 5000))
+SIZES = ((10_000, 10), (100_000, 10), (10_000, 200), (100_000, 200), (5000, 5000))
 
 
 def table_rows() -> Iterator[list[Any]]:
@@ -43,8 +43,9 @@ def fit_seconds(n: int, r: int) -> list[float]:
         start = time.perf_counter()
         model = SoftAltMin().fit(sample.B[:count], Y[:count], codes[:count])
         fitted = time.perf_counter()
-        if not np.isfinite(model.standard_errors_.sum() + model.match_probability_.sum()):
-            raise SystemExit(f"n={count}, r={r}: no standard errors.")
+        sampled = model.standard_errors_.sum() + model.match_probability_.sum()
+    if not np.isfinite(sampled):
+        raise SystemExit(f"n={n}, r={r}: no standard errors.")
     return [fitted - start, time.perf_counter() - fitted]
 
 

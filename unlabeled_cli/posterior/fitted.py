@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from unlabeled_cli.posterior.em import estimate
 from unlabeled_cli.posterior.inference import standard_errors
@@ -12,10 +13,14 @@ from unlabeled_cli.posterior.model import Model
 from unlabeled_cli.posterior.prior import LinkPrior
 from unlabeled_cli.posterior.starts import starts
 
+# Many small products alternate between NumPy's BLAS and SciPy's, whose idle threads would compete.
+_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+
 
 class Posterior:
     """Runs EM. What needs sampling is computed when first asked for, so it keeps the data."""
 
+    @_one_thread
     def __init__(
         self,
         B: np.ndarray,
@@ -35,11 +40,13 @@ class Posterior:
         self.permutation[layout.responses] = layout.features[self._partners]
 
     @cached_property
+    @_one_thread
     def standard_errors(self) -> np.ndarray:
         """Of `coef`."""
         return standard_errors(self._model, self._last, self._partners)
 
     @cached_property
+    @_one_thread
     def match_probability(self) -> np.ndarray:
         """Of each entry of `permutation`."""
         probability = np.ones(len(self.permutation))
