@@ -82,7 +82,7 @@ def _sweep(
                 total += slopes[other] * codes[bit, other]
             changes[bit] = base + codes[bit, point] * total
         for _ in range(n_bits):
-            bit = np.argmin(changes)
+            bit = int(np.argmin(changes))
             if changes[bit] >= 0:
                 break
             changes[bit] = 0.0

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from sigexp.jit import kernel
+
+# numba's annotations count the typing context as an argument of the finished intrinsic.
+intrinsic: Any = extending.intrinsic
 
 LANES = 32
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -64,7 +64,7 @@ class Relaxation:
         if self._variances is not None:
             along = (soft.normals * gradient).sum(axis=0)
             gradient -= self._variances[:, None] * soft.normals * along
-        return gradient / soft.spreads
+        return (gradient / soft.spreads).astype(np.float32, copy=False)
 
     def hamming(self, weights: Matrix) -> Matrix:
         """The distances that v stands for: those of the binary codes."""

@@ -136,7 +136,7 @@ class Scanner:
             bounds = self._bounds[row], self._bounds[column]
             words = codes.blocks[row], codes.blocks[column]
             flag_suspects(products, *bounds, *words, limits, rule.squared, flags)
-            first, second = np.divmod(flags.ravel().nonzero()[0], flags.shape[1])
+            first, second = np.divmod(flags.ravel().nonzero()[0], products.shape[1])
             firsts.append(first + row * TILE)
             seconds.append(second + column * TILE)
         first, second = (np.concatenate(ends).astype(np.int32) for ends in (firsts, seconds))

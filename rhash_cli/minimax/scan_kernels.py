@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
+from numba import extending
 from numpy.typing import NDArray
 
 from sigexp.jit import kernel
+
+# numba's annotations count the typing context as an argument of the finished intrinsic.
+intrinsic: Any = extending.intrinsic
 
 Floats = NDArray[np.float32]
 Rows = NDArray[np.int32]

@@ -19,7 +19,8 @@ def descend(problem: Relaxation, weights: Matrix, steps: int) -> Solution:
     scale = least_squares_scale(problem.hamming(weights), problem.target)
     optimiser = Adam(weights.copy())
     best, least, trace = weights, problem.delta(weights), []
-    schedule = np.geomspace(*zip(ALPHA, SHARPNESS, RATE, strict=True), steps)
+    first, last = np.transpose([ALPHA, SHARPNESS, RATE])
+    schedule = np.geomspace(first, last, steps)
     for step, (alpha, sharpness, rate) in enumerate(schedule.tolist(), start=1):
         soft = problem.at(optimiser.parameters, alpha)
         residual = scale * soft.distances - problem.target
