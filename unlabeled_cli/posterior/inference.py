@@ -23,6 +23,8 @@ from unlabeled_cli.posterior.sampling import draw_count, draw_matchings
 from unlabeled_cli.posterior.student import HEAVIEST, LIGHTEST, Student
 
 MOST_PARAMETERS = 1500
+_DRIFTING_ROWS = 1000
+"""In a larger block, what drift is left in the chain would pass for variance, and is taken out."""
 
 
 @dataclass(frozen=True)
@@ -173,12 +175,15 @@ def _accumulate(
                 if i == j or not linked:
                     for c in range(link_scores.shape[1]):
                         scores[draw, slot + 1 + c] += link_scores[j, c]
+        middle = (count - 1) / 2
         for c in range(size):
-            mean = 0.0
+            mean = trend = 0.0
             for draw in range(count):
                 mean += scores[draw, c] / count
+                if p > _DRIFTING_ROWS:
+                    trend += scores[draw, c] * (draw - middle) * 12 / (count**3 - count)
             for draw in range(count):
-                scores[draw, c] -= mean
+                scores[draw, c] -= mean + trend * (draw - middle)
         product = np.dot(scores.T, scores)
         for a in range(size):
             for b in range(size):

@@ -9,7 +9,7 @@ from unlabeled_cli.posterior.tables import Tables
 DRAWN_PAIRS = 500_000
 _SWEEPS_A_DRAW = 2
 _WARM_UP = 30
-"""Draws thrown away while the chain forgets its start."""
+"""Draws thrown away at least. A large block needs more: the drift of its rows adds up."""
 
 
 def draw_count(rows: int) -> int:
@@ -92,7 +92,7 @@ def _swap(
     holder = np.full(q, -1)
     for i in range(p):
         holder[partner[i]] = i
-    for draw in range(-_WARM_UP, out.shape[1]):
+    for draw in range(-max(_WARM_UP, p // 20), out.shape[1]):
         for _ in range(_SWEEPS_A_DRAW * p):
             spot = rng.random() * p
             i = int(spot)
