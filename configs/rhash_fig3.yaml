@@ -12,7 +12,7 @@ methods:
     {name: rhash, label: rhash_published, rho: 1, alpha_start: 1, alpha_end: 10, anchor: false}
   # The paper scores neighbours after training on the nearest 5% and farthest 2% of pairs.
   - {<<: *published, label: rhash_published_bre, pairs: bre}
-  # Where a baseline has variants, this is the one with the lower distortion on other seeds.
+  # Where a baseline has variants, this is the one that suits distortion.
   - itq
   - isohash
   - sgh

@@ -9,7 +9,7 @@ methods:
   - rhash_cg
   - rhash_smooth
   - {name: rhash, label: rhash_published, rho: 1, alpha_start: 1, alpha_end: 10, anchor: false}
-  # Where a baseline has variants, this is the one with the lower distortion on other seeds.
+  # Where a baseline has variants, this is the one that suits distortion.
   - itq
   - isohash
   - sgh

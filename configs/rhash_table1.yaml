@@ -20,7 +20,7 @@ methods:
     iterations: 20
     batch_size: 500000
     max_scanned: 1e10  # Two whole scans of 100,000 points, or a third of one of 240,000.
-  # On the held-out digits MAP was best after one round, well before convergence.
+  # On the held-out digits, rounds after the first did not raise MAP.
   - {<<: *tuned, label: rhash_cg_one_round, max_rounds: 1}
   # The paper gives no iteration counts; these caps are ours.
   - name: rhash_cg
