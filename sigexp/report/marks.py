@@ -16,6 +16,7 @@ _MARKERS = "os^DvPX*<>hpd12"
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _FEW_METHODS = 5
 _MOST_MARKERS = 15
+PREDICTION_STYLE: dict[str, Any] = {"color": "#777777", "ls": (0, (3, 2)), "lw": 2.5, "zorder": 1.5}
 
 
 def literal(text: str) -> str:
@@ -62,6 +63,14 @@ class Painter:
                 alpha=opacity,
                 lw=0,
             )
+
+    def predictions(self, axes: Axes, table: pd.DataFrame) -> None:
+        """Thick dashes: grey for one prediction, and in the methods' colours for several."""
+        by_method = table.sort_values("x").groupby("method", observed=True)
+        for method, rows in by_method:
+            own = {"color": _style(self.methods.index(method))["color"], "alpha": 0.5}
+            style = PREDICTION_STYLE | own if by_method.ngroups > 1 else PREDICTION_STYLE
+            axes.plot(rows["x"], rows["mean"], **style)
 
     def name_line_ends(self, axes: Axes, table: pd.DataFrame) -> None:
         """With many methods, a name beside each line spares the eye a search of the legend."""

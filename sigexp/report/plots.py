@@ -11,13 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from sigexp.report.marks import Painter, caption, literal
+from sigexp.report.marks import PREDICTION_STYLE, Painter, caption, literal
 from sigexp.report.results import Results
 from sigexp.report.statistics import estimate
 
 MAX_PANELS = 24
 _PREDICTED = "predicted_"
-_PREDICTION_STYLE: dict = {"color": "#777777", "linestyle": (0, (3, 2)), "lw": 2.5, "zorder": 1.5}
 
 
 @dataclass(frozen=True)
@@ -39,20 +38,21 @@ def figures(results: Results, summary: pd.DataFrame) -> Iterator[tuple[str, Figu
     x = x if x in numeric else None
     drawn = summary[np.isfinite(summary["mean"])]
     x_label = x and results.runs[0].record.axis_labels.get(x, x)
+    panels = varying
     if x:
         drawn = drawn.assign(x=drawn[x].astype(str).astype(float))
+        # A number that is paired with x moves along the axis too.
+        values_at_x = summary.groupby(x, observed=True)
+        paired = [key for key in numeric if values_at_x[key].nunique().max() == 1]
+        panels = [key for key in varying if key not in paired]
     for metric, label in results.metrics.items():
         table = drawn[drawn["metric"] == metric]
         overlaid = metric.startswith(_PREDICTED) and metric[len(_PREDICTED) :] in results.metrics
         if len(table) and not overlaid:
-            panels = [key for key in varying if key != x]
-            layout = _Layout(
-                panels, x_label, label, results.plot.log_x, metric in results.plot.log_y
-            )
-            yield (
-                metric,
-                _figure(results, table, drawn[drawn["metric"] == _PREDICTED + metric], layout),
-            )
+            log_y = metric in results.plot.log_y
+            layout = _Layout(panels, x_label, label, results.plot.log_x, log_y)
+            predicted = drawn[drawn["metric"] == _PREDICTED + metric]
+            yield metric, _figure(results, table, predicted, layout)
     for curve, (x_label, y_label) in results.curves.items():
         points = results.points[results.points["curve"] == curve]
         table = estimate(points, [*results.axes, "method", "x"], "y")
@@ -98,7 +98,7 @@ def _figure(
         handles = list(map(painter.legend_entry, names))
         if len(predicted):
             names.append("predicted")
-            handles.append(Line2D([], [], **_PREDICTION_STYLE))
+            handles.append(Line2D([], [], **PREDICTION_STYLE))
         per_row = max(1, int(width * columns / (0.85 + 0.075 * min(48, max(map(len, names))))))
         figure.set_figheight(figure.get_figheight() + 0.22 * min(len(names) // per_row, 40))
         figure.legend(
@@ -127,13 +127,12 @@ def _draw(
         axes.set(xlabel=caption(layout.y_label), xscale="log" if logarithmic else "linear")
         painter.dots(axes, panel)
         for value in predicted["mean"].unique():
-            axes.axvline(value, **_PREDICTION_STYLE)
+            axes.axvline(value, **PREDICTION_STYLE)
         return
     axes.set(xlabel=caption(layout.x_label), ylabel=caption(layout.y_label))
     axes.set_yscale("log" if logarithmic else "linear")
     painter.lines(axes, panel)
-    for _, rows in predicted.sort_values("x").groupby("method", observed=True):
-        axes.plot(rows["x"], rows["mean"], **_PREDICTION_STYLE)
+    painter.predictions(axes, predicted)
     bottom, top = axes.get_ylim()
     if not logarithmic and bottom < 0 <= panel["mean"].min():  # Wide bands need no room below zero.
         axes.set_ylim(bottom=max(bottom, -0.04 * top))

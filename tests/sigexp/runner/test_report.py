@@ -91,3 +91,11 @@ def test_fifteen_methods_differ_without_colour():
 def test_protected_cells_read_back(text):
     assert unprotect(protect(text)) == text
     assert not protect(text).startswith(("=", "@", "\t"))
+
+
+def test_a_key_paired_with_x_gets_no_panels_of_its_own(shell, no_plots):
+    shell.write('sweep: {"data.n, data.r": [[5, 1], [9, 2], [20, 3]], bits: [1, 2]}')
+    results = load_results([RunFolder.open(shell.run("toy --config config.yaml"))])
+    _, figure = next(figures(results, summarise(results)))
+    assert [axes.get_title() for axes in figure.axes] == ["bits = 1", "bits = 2"]
+    assert list(figure.axes[0].lines[0].get_xdata()) == [5, 9, 20]
