@@ -53,9 +53,10 @@ def overhead() -> Iterator[list[object]]:
 
 
 def scaling() -> Iterator[list[object]]:
-    flags = ("--repetitions", 40, "--set", "methods.mean.work=1")
-    one, two = (time_command(*flags, "--jobs", jobs) for jobs in (1, 2))
-    yield [one, two, one / two]
+    for trials in (40, 100):
+        flags = ("--repetitions", trials, "--set", "methods.mean.work=1")
+        one, two = (time_command(*flags, "--jobs", jobs) for jobs in (1, 2))
+        yield [trials, one, two, one / two]
 
 
 def whole_rows(run: Path) -> Counter[tuple[str, ...]]:
@@ -100,5 +101,5 @@ if __name__ == "__main__":
     else:
         header = ["Trials", "Plain loop, s", "sigexp, s", "Ratio", "Overhead, ms a trial"]
         print_table("Runner overhead", header, overhead())
-        header = ["One job, s", "Two jobs, s", "Speed-up"]
-        print_table("Forty trials of one second of work", header, scaling())
+        header = ["Trials", "One job, s", "Two jobs, s", "Speed-up"]
+        print_table("Trials of one second of work", header, scaling())
