@@ -74,7 +74,8 @@ class Painter:
 
     def name_line_ends(self, axes: Axes, table: pd.DataFrame) -> None:
         """With many methods, a name beside each line spares the eye a search of the legend."""
-        ends = table.sort_values("x").groupby("method", observed=True).tail(1).sort_values("mean")
+        # A pointer to a line that ends early would look like more of that line.
+        ends = table[table["x"] == table["x"].max()].sort_values("mean")
         if not _FEW_METHODS < len(ends) <= 20:
             return
         axes.get_xlim(), axes.get_ylim()  # Settles the limits that the transform depends on.

@@ -20,7 +20,7 @@ def _mean_and_error(entry: Any) -> str:
         return "-"
     if not entry.std_error > 1e-9 * abs(entry.mean):
         return _number(entry.mean)
-    if 1e-5 <= entry.std_error < 1e6:
+    if 1e-7 <= entry.std_error < 1e6:
         places = max(0, 1 - math.floor(math.log10(entry.std_error)))
         return f"{entry.mean:.{places}f} ± {entry.std_error:.{places}f}"
     return f"{_number(entry.mean)} ± {entry.std_error:.1g}"
