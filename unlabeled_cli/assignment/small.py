@@ -8,6 +8,7 @@ from sigexp.jit import kernel
 from unlabeled_cli.assignment.dense import Table, make_table, reduce_columns, solve, table_size
 from unlabeled_cli.assignment.lanes import WIDTH, helper, load, padded, spread, store
 from unlabeled_cli.assignment.scaling import needs_polish, standardise
+from unlabeled_cli.assignment.wide import fill_wide_costs
 
 
 @helper
@@ -60,6 +61,11 @@ def _match_each(
     for block in range(len(spans)):
         rows = order[spans[block, 0] : spans[block, 1]]
         n = len(rows)
+        if fill_wide_costs(table.costs, Y, Y_hat, rows):
+            solve(table, n, True)
+            for i in range(n):
+                permutation[rows[table.column_of[i]]] = rows[i]
+            continue
         for i in range(n):
             permutation[rows[i]] = rows[i]
         for polish in (False, True):

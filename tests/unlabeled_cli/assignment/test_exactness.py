@@ -73,6 +73,27 @@ def test_matches_scipy(match, name, n):
     assert_optimal(Y, Y_hat, match(Y, Y_hat))
 
 
+@pytest.mark.parametrize("m", [32, 33, 47, 200])
+@pytest.mark.parametrize("n", [2, 7, 16])
+def test_few_rows_with_many_responses_match_scipy(n, m):
+    rng = np.random.default_rng(m)
+    for Y, Y_hat in (
+        *rng.normal(size=(10, 2, n, m)),
+        *rng.integers(2, size=(10, 2, n, m)).astype(float),
+        noisy_copy(rng, normal(rng, n, m), 1e-9),
+        noisy_copy(rng, normal(rng, n, m) * np.logspace(-40, 40, n)[:, None], 0),
+    ):
+        assert_optimal(Y, Y_hat, assign(Y, Y_hat))
+
+
+def test_wide_blocks_among_others_are_solved_apart():
+    rng = np.random.default_rng(7)
+    labels = rng.permutation(np.repeat([0, 1, 2, 3], [5, 40, 16, 1]))
+    Y, Y_hat = rng.normal(size=(2, len(labels), 50))
+    cost = cdist(Y, Y_hat, "sqeuclidean") + 1e6 * (labels[:, None] != labels)
+    assert_least_cost(cost, assign(Y, Y_hat, labels))
+
+
 def test_a_block_past_the_matrix_limit_gives_scipys_permutation():
     rng = np.random.default_rng(0)
     Y, Y_hat = normal(rng, 1500, 4), rng.uniform(-2, 2, (1500, 4))
@@ -99,10 +120,11 @@ def test_the_auction_alone_is_exact_once_epsilon_is_down_to_rounding(monkeypatch
     assert_optimal(Y, Y_hat, Assigner(Y, Blocks.from_labels(None, 300)).solve(Y_hat))
 
 
-def test_constant_costs_leave_rows_in_place(match):
-    varied, constant = normal(np.random.default_rng(0), 40), np.full((40, 3), 0.1)
+@pytest.mark.parametrize(("n", "m"), [(40, 3), (8, 40)])
+def test_constant_costs_leave_rows_in_place(match, n, m):
+    varied, constant = normal(np.random.default_rng(0), n, m), np.full((n, m), 0.1)
     for pair in (varied, constant), (constant, varied), (constant, constant):
-        np.testing.assert_array_equal(match(*pair), np.arange(40))
+        np.testing.assert_array_equal(match(*pair), np.arange(n))
 
 
 @pytest.mark.parametrize(
@@ -116,8 +138,9 @@ def test_constant_costs_leave_rows_in_place(match):
         (1, 1, 2.0**30),
     ],
 )
-def test_scales_and_shifts_change_nothing(match, scale, scale_hat, shift):
-    Y, Y_hat = np.random.default_rng(2).integers(-(2**20), 2**20, (2, 150, 3)) / 2**20
+@pytest.mark.parametrize("shape", [(150, 3), (12, 40)])
+def test_scales_and_shifts_change_nothing(match, shape, scale, scale_hat, shift):
+    Y, Y_hat = np.random.default_rng(2).integers(-(2**20), 2**20, (2, *shape)) / 2**20
     expected = linear_sum_assignment(Y @ Y_hat.T, maximize=True)[1]
     np.testing.assert_array_equal(match(Y * scale + shift, Y_hat * scale_hat - shift), expected)
 

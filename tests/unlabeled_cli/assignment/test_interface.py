@@ -114,7 +114,7 @@ def test_nothing_to_choose_gives_the_identity(shape):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("shape", [(5, 1), (5, 2), (50, 1), (2000, 2)])
+@pytest.mark.parametrize("shape", [(5, 1), (5, 2), (5, 40), (50, 1), (2000, 2)])
 @pytest.mark.parametrize("name", ["Y", "Y_hat"])
 def test_a_value_that_is_not_finite_is_named(name, shape, bad):
     arrays = {"Y": np.ones(shape), "Y_hat": np.ones(shape)}
